@@ -118,8 +118,8 @@ type Builder interface {
 	// enum labels are usable once the transaction has committed.
 	Alter(ctx context.Context, old, new *Table) (omitted []string, err error)
 
-	// CreateStage makes, afresh, a bare table with the written columns of t, and no constraint but their types.
-	// It is written to as t.Stage(stage).
+	// CreateStage makes, afresh, a bare table with the columns of t, generated ones included, and no constraint,
+	// default or identity. It is written to as t.Stage(stage).
 	CreateStage(ctx context.Context, t *Table, stage Name) error
 
 	// Publish replaces all rows of t with those of the stage, as Merge would, and drops the stage. Readers see the
@@ -154,11 +154,5 @@ type Builder interface {
 
 // Stage describes the table that Builder.CreateStage makes for t.
 func (t *Table) Stage(name Name) *Table {
-	stage := &Table{Name: name, Dialect: t.Dialect, Columns: t.Written(), Key: t.Key, Strict: t.Strict}
-	for _, column := range t.KeyColumns() {
-		if column.Generated != "" {
-			stage.Key = nil
-		}
-	}
-	return stage
+	return &Table{Name: name, Dialect: t.Dialect, Columns: t.Columns, Key: t.Key, Strict: t.Strict}
 }
