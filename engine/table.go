@@ -79,6 +79,10 @@ type Table struct {
 	// Share is set on a target table that several sources fill. Whatever would touch all rows touches only these.
 	Share *Share `json:"share,omitempty"`
 
+	// Overlapping, on a table given to Merger.Insert, says that rows may repeat a key, and that a Merge will follow
+	// that replaces every such key.
+	Overlapping bool `json:"-"`
+
 	// Extras names what the table has and no copy gets, such as its triggers and policies.
 	Extras []string `json:"extras,omitempty"`
 }
