@@ -1,0 +1,2 @@
+// Package queue is a double-buffer queue in PostgreSQL or SQLite.
+package queue
