@@ -1,0 +1,63 @@
+package accessplan
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/tablerelay/tablerelay/engine"
+)
+
+// Fetching rows through an index costs several times as much a row as scanning them, and planning has to walk the
+// index too.
+const indexPaysBelow = 0.1
+
+// choose settles the reading type, and says why.
+func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []leaf) (ReadingType, string, error) {
+	small := len(leaves) == 1 && leaves[0].fits()
+	index, isIndex := p.ReadingType.(IndexReading)
+	switch {
+	case isIndex && len(index.over(t)) == 0:
+		return RangeScan(), "an index reading was asked for, but the table has no key", nil
+	case p.ReadingType != nil:
+		return p.ReadingType, "it was asked for", nil
+	case small:
+		return RangeScan(), "the table fits in one chunk", nil
+	case leaves[0].columnsOnly && Index().fitting(t) != nil:
+		return Index(), "the role may read only some columns, which rules out physical positions", nil
+	case t.Dialect == engine.SQLite && t.RowID == "" && len(t.Key) == 0:
+		return RangeScan(), "the table has no key and no readable rowid, so it cannot be divided", nil
+	case t.Dialect == engine.SQLite && t.RowID == "":
+		return Index(), "the table has no readable rowid, and its key is indexed", nil
+	}
+	if column := indexedIn(t, p.Delimitations...); column != "" {
+		return Index(column), fmt.Sprintf("every delimitation uses %s, whose index spares each a whole scan", column), nil
+	}
+	if column := indexedIn(t, p.Filter); column != "" && t.Dialect == engine.Postgres {
+		biggest := slices.MaxFunc(leaves, func(a, b leaf) int { return cmp.Compare(a.bytes, b.bytes) })
+		share, err := filterShare(ctx, p.request(t, biggest))
+		if err != nil {
+			return nil, "", err
+		}
+		if share < indexPaysBelow {
+			return Index(column), fmt.Sprintf("the filter keeps about %.2g%% of the rows, and %s is indexed",
+				100*share, column), nil
+		}
+	}
+	return RangeScan(), "reading in physical order is fastest, and needs no index", nil
+}
+
+// indexedIn finds a column that every condition mentions and that leads an index.
+func indexedIn(t *engine.Table, conditions ...engine.Condition) string {
+	if len(conditions) == 0 {
+		return ""
+	}
+	for _, column := range t.Columns {
+		silent := func(c engine.Condition) bool { return !t.Dialect.Mentions(c.SQL, column.Name) }
+		if !slices.ContainsFunc(conditions, silent) && Index(column.Name).fitting(t) != nil {
+			return column.Name
+		}
+	}
+	return ""
+}
