@@ -23,9 +23,10 @@ type Batch struct {
 	done           bool
 	oldest, newest Position
 
-	// A handler of this package may ask for a longer delay, and to be told how the step ended.
-	delay  time.Duration
-	finish func(ctx context.Context, emptying time.Duration, failure error) error
+	// Packages confirms in its own transaction, may ask for a longer delay, and is told how the step ended.
+	confirmed bool
+	delay     time.Duration
+	finish    func(ctx context.Context, emptying time.Duration, failure error) error
 }
 
 // Lanes lists the lanes that have entries after since, in ascending order.

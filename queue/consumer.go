@@ -28,8 +28,8 @@ func (c Consumer) Register(ctx context.Context) error {
 // register commits twice. First the consumer holds every entry, and only then is its snapshot taken: a Reclaim that
 // missed the first commit has an older snapshot, and so cannot remove what the consumer needs.
 func (c Consumer) register(ctx context.Context) error {
-	if c.Name == "" || !isText(c.Name) {
-		return errors.New("a consumer needs a name, in UTF-8 without NUL")
+	if err := validConsumer(c.Name); err != nil {
+		return err
 	}
 	b := c.Buffer
 	err := engine.Transact(ctx, b.DB, engine.Write, func(tx engine.Tx) error {
@@ -190,6 +190,13 @@ func (c Consumer) describe(operation string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s consumer %q of buffer %q: %w", operation, c.Name, c.Buffer.Name, err)
+}
+
+func validConsumer(name string) error {
+	if name == "" || !isText(name) {
+		return errors.New("a consumer needs a name, in UTF-8 without NUL")
+	}
+	return nil
 }
 
 // isText reports whether both engines can store s as text.

@@ -16,7 +16,12 @@ var (
 	// ErrRestored says that the database is not the one in which a position was taken, or has gone back in time.
 	ErrRestored = errors.New("the database was restored or replaced")
 
-	errStale = errors.New("the position was sealed after this batch began; begin another")
+	// ErrPublished says that a publication FOR ALL TABLES would send a new topic's tables to subscribers that lack
+	// them, and so halt those.
+	ErrPublished = errors.New("a publication FOR ALL TABLES would send the queue's tables to its subscribers")
+
+	errOvertaken = errors.New("another processor has moved this subscriber on")
+	errStale     = errors.New("the position was sealed after this batch began; begin another")
 )
 
 type fatalError struct{ error }

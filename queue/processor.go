@@ -171,7 +171,7 @@ func (w *worker) step(ctx context.Context) error {
 		err = errors.Join(err, w.consumer.Confirm(windUp, batch.oldest, batch.newest))
 	}
 	started := time.Now()
-	if ctx.Err() == nil && w.reclaimDue(batch.done) {
+	if ctx.Err() == nil && w.reclaimDue(batch.done || batch.confirmed) {
 		w.reclaim(ctx)
 	}
 	if batch.finish != nil {
