@@ -1,0 +1,56 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+
+	"github.com/tablerelay/tablerelay/engine"
+)
+
+const oldestVersion = 14
+
+var (
+	_ engine.Source = (*Engine)(nil)
+	_ engine.Joiner = (*Engine)(nil)
+)
+
+// A physical copy of a cluster keeps its identifier, so the time at which the server started tells places apart.
+const infoSQL = `
+SELECT c.system_identifier || '/' || d.oid, d.datname, pg_catalog.pg_postmaster_start_time(),
+	pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('fsync')::bool
+FROM pg_catalog.pg_control_system() c, pg_catalog.pg_database d WHERE d.datname = pg_catalog.current_database()`
+
+// Info identifies the database, and refuses a server older than version 14.
+func (e *Engine) Info(ctx context.Context) (engine.Info, error) {
+	config := e.pool.Config().ConnConfig
+	server := "postgres://" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
+	t, err := e.begin(ctx, engine.Read, "")
+	if err != nil {
+		return engine.Info{}, err
+	}
+	defer t.Rollback()
+	version := t.conn.PgConn().ParameterStatus("server_version")
+	if majorVersion(t.conn) < oldestVersion {
+		return engine.Info{}, fmt.Errorf("%s runs PostgreSQL %s, and tablerelay needs %d or later", server, version, oldestVersion)
+	}
+	row, err := engine.QueryRow(ctx, t, infoSQL)
+	if err != nil {
+		return engine.Info{}, fmt.Errorf("identify %s: %w", server, err)
+	}
+	info := engine.Info{
+		ID:          row[0].String(),
+		Place:       row[0].String() + " " + row[2].String(),
+		Label:       server + "/" + row[1].String(),
+		Version:     version,
+		Connections: int(e.pool.Stat().MaxConns()),
+	}
+	if row[3].Bool() {
+		info.Advice = append(info.Advice, "the server is a standby: it can be loaded from, but changes are captured only on its primary")
+	}
+	if !row[4].Bool() {
+		info.Advice = append(info.Advice, "fsync is off: a crash of the server's machine can take back changes that were already copied")
+	}
+	return info, nil
+}
