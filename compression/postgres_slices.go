@@ -1,0 +1,162 @@
+package compression
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/sqltext"
+)
+
+const (
+	postgresMeasure = `
+SET LOCAL jit = off;
+SELECT count(*), coalesce(sum({bytes}), 0)::bigint, count(*) FILTER (WHERE {old}), count(*) FILTER (WHERE {marked} AND {old})
+FROM {rows} t`
+
+	postgresLeafBlocks = `
+SELECT pg_relation_size(id) / current_setting('block_size')::bigint FROM ` + postgresTree + ` tree(id)`
+
+	postgresPeriods = `
+SELECT {period}::text, count(*), min(t.ctid)::text, max(t.ctid)::text
+FROM {rows} t WHERE {old} GROUP BY {period} ORDER BY {period}`
+
+	postgresIndex = `
+DROP TABLE IF EXISTS {directory};
+CREATE UNLOGGED TABLE {directory} AS
+  SELECT DISTINCT ON (1) {hash} AS hash, t.tableoid AS rel, t.ctid AS tid FROM {rows} t
+  WHERE {any marked} AND {marked} AND {old};
+ALTER TABLE {directory} ADD PRIMARY KEY (hash)`
+)
+
+// census is what measuring found out about the table.
+type census struct{ rows, old, marked int64 }
+
+func (f *postgresFolder) measure(ctx context.Context) (size Size, err error) {
+	err = transact(ctx, f.db, engine.Read, func(tx engine.Tx) error {
+		row, err := engine.QueryRow(ctx, tx, fill(postgresMeasure, f.vars))
+		if err != nil {
+			return err
+		}
+		size = Size{Rows: row[0].Int(), Bytes: row[1].Int()}
+		f.census = census{rows: size.Rows, old: row[2].Int(), marked: row[3].Int()}
+		return nil
+	})
+	// A first run need not look for rows that earlier ones folded.
+	f.vars["any marked"] = fmt.Sprint(f.census.marked > 0)
+	return size, err
+}
+
+// spans reports whether a group can lie in several slices.
+func (f *postgresFolder) spans() bool { return f.Period == "" && f.census.old > int64(f.SliceRows) }
+
+func (f *postgresFolder) index(ctx context.Context) error {
+	if !f.spans() {
+		return nil
+	}
+	var columns, parts []string
+	for i, name := range f.Dimensions {
+		cast := f.hashableCast(ctx, name)
+		columns, parts = append(columns, of("t", name)+cast), append(parts, fmt.Sprint("d", i, cast))
+	}
+	f.vars["hash"] = "hash_record_extended(ROW(" + strings.Join(columns, ", ") + "), 0)"
+	f.vars["hash of d"] = "hash_record_extended(ROW(" + strings.Join(parts, ", ") + "), 0)"
+	return transact(ctx, f.db, engine.Write, func(tx engine.Tx) error {
+		_, err := tx.Exec(ctx, fill(postgresIndex, f.vars))
+		return err
+	})
+}
+
+// hashableCast makes a dimension fit for hashing. The few types that have no hash, such as money and bit, have one
+// spelling for each value, so their text serves.
+func (f *postgresFolder) hashableCast(ctx context.Context, name string) string {
+	const probe = `SELECT hash_record_extended(ROW((SELECT {column} FROM {rows} t LIMIT 1)), 0)`
+	if f.table.Column(name).Kind == engine.KindOther && transact(ctx, f.db, engine.Read, func(tx engine.Tx) error {
+		_, err := engine.QueryRow(ctx, tx, fill(probe, f.vars, sqltext.Vars{"column": of("t", name)}))
+		return err
+	}) != nil {
+		return "::text"
+	}
+	return ""
+}
+
+func (f *postgresFolder) sweep(ctx context.Context, visit func(slice string) error) error {
+	if f.census.old == 0 {
+		return nil
+	}
+	all := []string{"true"}
+	if f.census.old > int64(f.SliceRows) {
+		plan := f.blockSlices
+		if f.Period != "" {
+			plan = f.periodSlices
+		}
+		err := transact(ctx, f.db, engine.Read, func(tx engine.Tx) (err error) {
+			all, err = plan(ctx, tx)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	for _, slice := range all {
+		if err := visit(slice); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blockSlices cuts the table into ranges of blocks, so that each block is read by one slice. A range applies to all
+// partitions at once.
+func (f *postgresFolder) blockSlices(ctx context.Context, tx engine.Tx) (all []string, err error) {
+	var leaves []int64
+	var blocks int64
+	err = tx.Query(ctx, func(row []engine.Value) error {
+		leaves = append(leaves, row[0].Int())
+		blocks += row[0].Int()
+		return nil
+	}, postgresLeafBlocks, f.table.Name.SQL())
+	sliceBlocks := int64(float64(blocks) * float64(f.SliceRows) / float64(f.census.rows))
+	for from := int64(0); ; {
+		if leaves = slices.DeleteFunc(leaves, func(size int64) bool { return size <= from }); len(leaves) == 0 {
+			return all, err
+		}
+		to := min(from+max(sliceBlocks/int64(len(leaves)), 1), slices.Max(leaves))
+		all = append(all, fmt.Sprintf("t.ctid >= '(%d,0)' AND t.ctid < '(%d,0)'", from, to))
+		from = to
+	}
+}
+
+// periodSlices packs whole periods into slices. Each is bounded by the positions of its rows too, which spares the
+// rest of the table a scan when periods were written in order.
+func (f *postgresFolder) periodSlices(ctx context.Context, tx engine.Tx) (all []string, err error) {
+	period := of("t", f.Period)
+	var first string
+	var rows int64
+	var low, high position
+	err = tx.Query(ctx, func(row []engine.Value) error {
+		from, to, value := parsePosition(row[2]), parsePosition(row[3]), postgresLiteral(row[0])
+		if rows == 0 || rows+row[1].Int() > int64(f.SliceRows) || row[0].IsNull() {
+			all = append(all, "")
+			first, rows, low, high = value, 0, from, to
+		}
+		rows, low, high = rows+row[1].Int(), min(low, from), max(high, to)
+		periods := fmt.Sprintf("%s BETWEEN %s AND %s", period, first, value)
+		if row[0].IsNull() {
+			periods = period + " IS NULL"
+		}
+		all[len(all)-1] = fmt.Sprintf("%s AND t.ctid >= '(%d,0)' AND t.ctid < '(%d,0)'", periods, low, high+1)
+		return nil
+	}, fill(postgresPeriods, f.vars, sqltext.Vars{"period": period}))
+	return all, err
+}
+
+// position is the block of a row.
+type position int64
+
+func parsePosition(ctid engine.Value) (block position) {
+	_, _ = fmt.Sscanf(ctid.String(), "(%d,", &block) // the server wrote it
+	return block
+}
