@@ -26,6 +26,8 @@ type Batch struct {
 	// Packages confirms in its own transaction, may ask for a longer delay, and is told how the step ended.
 	confirmed bool
 	delay     time.Duration
+	// readDelay finds out whether the delay has been changed meanwhile.
+	readDelay func(ctx context.Context) (time.Duration, error)
 	finish    func(ctx context.Context, emptying time.Duration, failure error) error
 }
 

@@ -71,8 +71,8 @@ type dialect interface {
 	entriesSQL(b Buffer, side int, lane string, since, until view) string
 	// lanesSQL selects the lanes of one table that have entries between two snapshots.
 	lanesSQL(b Buffer, side int, since, until view) string
-	// alone makes a query fit to run outside a transaction.
-	alone(query string) string
+	// pollMode is the kind of transaction that waits for no other, on a connection of the pool.
+	pollMode() engine.Mode
 	// briefly makes a query in a transaction free its locks and settings as soon as it ends.
 	briefly(query string) string
 	// probing holds a query to plain index scans, which stop at the first row that they need.
@@ -211,8 +211,8 @@ func (b Buffer) exists(ctx context.Context, tx engine.Tx) (bool, error) {
 // Poll tells the present position, unsealed, and the lanes that have entries after since, in ascending order. With a
 // zero since it tells only the position. It writes nothing, and reads no table if nothing at all has been committed.
 func (b Buffer) Poll(ctx context.Context, since Position) (now Position, lanes []int, err error) {
-	err = engine.Transact(ctx, b.DB, engine.Autocommit, func(tx engine.Tx) error {
-		row, err := engine.QueryRow(ctx, tx, b.dialect().alone(b.fill(`SELECT {now}`)))
+	err = engine.Transact(ctx, b.DB, b.dialect().pollMode(), func(tx engine.Tx) error {
+		row, err := engine.QueryRow(ctx, tx, b.fill(`SELECT {now}`))
 		if err != nil {
 			return err
 		}
@@ -226,7 +226,7 @@ func (b Buffer) Poll(ctx context.Context, since Position) (now Position, lanes [
 			// A crash took back what an earlier poll saw, so any entry may be new.
 			since = Position{}
 		}
-		lanes, err = queryLanes(ctx, tx, b.dialect().alone(b.dialect().probing(b.lanesSQL(since, now))))
+		lanes, err = queryLanes(ctx, tx, b.dialect().probing(b.lanesSQL(since, now)))
 		return err
 	})
 	return now, lanes, b.describe("poll", b.explain(ctx, err))

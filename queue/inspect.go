@@ -168,7 +168,7 @@ func (s Subscriber) Peek(ctx context.Context, limit int) (entries []Entry, err e
 			}
 			since = r.progress.Until
 		}
-		span, err := s.Topic.span(ctx, &Batch{Tx: tx, Position: state.Position, Consumer: c}, since)
+		span, err := s.Topic.dialect().span(ctx, &Batch{Tx: tx, Position: state.Position, Consumer: c}, since)
 		if err != nil {
 			return err
 		}

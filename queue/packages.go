@@ -61,12 +61,9 @@ func (handler Packages) Handle(ctx context.Context, batch *Batch) error {
 	r := &run{handler: handler, subscriber: Topic{DB: c.Buffer.DB, Name: name}.Subscriber(c.Name), tally: newTally()}
 	err := r.work(ctx, batch)
 
-	batch.confirmed, batch.delay = r.confirmed, r.settings.Delay
+	batch.confirmed, batch.delay, batch.readDelay = r.confirmed, r.delay(), r.subscriber.readDelay
 	if r.emptying != "" {
 		batch.Consumer.Buffer.Emptying = r.emptying
-	}
-	if r.paused != 0 {
-		batch.delay = max(batch.delay, stepEvery)
 	}
 	interrupted := ctx.Err() != nil
 	batch.finish = func(ctx context.Context, emptying time.Duration, failure error) error {
@@ -111,11 +108,11 @@ func (r *run) work(ctx context.Context, batch *Batch) (err error) {
 		defer batch.Close()
 	}
 	started := time.Now()
-	r.progress, err = r.subscriber.Topic.span(ctx, batch, batch.Confirmed)
+	r.progress, err = r.subscriber.Topic.dialect().span(ctx, batch, batch.Confirmed)
 	if err != nil || r.progress.Last == 0 {
 		return err
 	}
-	if r.progress.Until, err = batch.Seal(ctx, batch.Confirmed); err != nil {
+	if r.progress.Until, err = r.subscriber.Topic.dialect().seal(ctx, batch); err != nil {
 		return err
 	}
 	r.tally.Reading += time.Since(started)

@@ -144,10 +144,8 @@ func (d postgresBuffer) lanesSQL(b Buffer, side int, since, until view) string {
 		sqltext.Vars{"lanes": lanes, "entries": d.entriesSQL(b, side, "l.lane", since, until)})
 }
 
-// alone names the isolation level of the implicit transaction, since the default may be SERIALIZABLE.
-func (postgresBuffer) alone(query string) string {
-	return "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " + query
-}
+// pollMode is not Read, of which long ones may hold every turn.
+func (postgresBuffer) pollMode() engine.Mode { return engine.WriteLazily }
 
 func (postgresBuffer) briefly(query string) string {
 	return "SAVEPOINT entries; SET LOCAL jit = off; " + strings.TrimRight(query, "; \t\n") +
@@ -263,8 +261,7 @@ func (postgresBuffer) deleteConsumed(ctx context.Context, b Buffer, s state) (do
 // postgresSeal leaves the snapshot and enters the token's transaction in one message, so that even a pooler keeps
 // both on one server process: if that is still alive, there has been no crash between them.
 const postgresSeal = `
-	COMMIT; {begin};
-	SET LOCAL synchronous_commit = on; SET LOCAL statement_timeout = 0; SET LOCAL idle_in_transaction_session_timeout = 0;
+	COMMIT; {begin}; SET LOCAL synchronous_commit = on;
 	WITH consumer AS (
 		SELECT buffer, name, snapshot FROM {consumers} WHERE buffer = {buffer} AND name = {consumer} AND snapshot <> '')
 	INSERT INTO {tokens} (buffer, consumer, token) SELECT buffer, name, {token} FROM consumer

@@ -123,6 +123,21 @@ func (postgresTopic) adopt(ctx context.Context, t Topic, tx engine.Tx) error {
 	return err
 }
 
+// span is the only pass over a batch beside the reading itself.
+func (postgresTopic) span(ctx context.Context, batch *Batch, since Position) (p progress, err error) {
+	err = batch.Query(ctx, func(row []engine.Value) error {
+		if !row[0].IsNull() {
+			p = progress{Until: batch.Position, After: row[0].Int() - 1, Last: row[1].Int()}
+		}
+		return nil
+	}, batch.Entries(since, "0", "min(id), max(id)"))
+	return p, err
+}
+
+func (postgresTopic) seal(ctx context.Context, batch *Batch) (Position, error) {
+	return batch.Seal(ctx, batch.Confirmed)
+}
+
 func (postgresTopic) within(since, until Position) string {
 	seen := func(v view) string {
 		return "(xid < " + xid(v.horizon) + " AND xid <> ALL (" + xids(v.open) + "))"

@@ -118,8 +118,11 @@ type worker struct {
 	consumer Consumer
 	running  bool
 
-	seen  Position      // the last batch or poll
-	delay time.Duration // asked for by the handler
+	seen Position // the last batch or poll
+
+	// The delay that the handler asked for, and how to ask again.
+	delay     time.Duration
+	readDelay func(ctx context.Context) (time.Duration, error)
 
 	reclaimed    Reclaimed
 	reclaimFault error
@@ -163,7 +166,7 @@ func (w *worker) step(ctx context.Context) error {
 	}
 	w.seen = batch.Position
 	err = w.handle(ctx, batch)
-	w.delay, w.consumer.Buffer.Emptying = batch.delay, batch.Consumer.Buffer.Emptying
+	w.delay, w.readDelay, w.consumer.Buffer.Emptying = batch.delay, batch.readDelay, batch.Consumer.Buffer.Emptying
 
 	windUp, cancel := outlast(ctx, windUpTime)
 	defer cancel()
@@ -233,11 +236,17 @@ func (w *worker) await(ctx context.Context, started time.Time) {
 
 // rest waits out the delay, and goes on emptying meanwhile.
 func (w *worker) rest(ctx context.Context, ended time.Time) {
-	due := ended.Add(max(w.Delay, w.delay))
-	for time.Until(due) > stepEvery && retry.Sleep(ctx, stepEvery) == nil {
+	left := func() time.Duration { return max(w.Delay, w.delay) - time.Since(ended) }
+	for left() > stepEvery && retry.Sleep(ctx, stepEvery) == nil {
 		w.reclaim(ctx)
+		if w.readDelay == nil {
+			continue
+		}
+		if delay, err := w.readDelay(ctx); err == nil {
+			w.delay = delay
+		}
 	}
-	_ = retry.Sleep(ctx, time.Until(due)) // the caller looks at the context
+	_ = retry.Sleep(ctx, left()) // the caller looks at the context
 }
 
 // yield stops reading while emptying is overdue, for about as long as another consumer's batch may last. Every

@@ -42,23 +42,6 @@ func (s Subscriber) newReader(settings Settings, since Position, p progress) *re
 	}
 }
 
-// span finds the range of ids in a batch, in the only pass over it beside the reading itself. Last is 0 if it is empty.
-func (t Topic) span(ctx context.Context, batch *Batch, since Position) (p progress, err error) {
-	if since.Snapshot == batch.Position.Snapshot {
-		return p, nil
-	}
-	if t.DB.Dialect() == engine.SQLite {
-		return progress{Until: batch.Position, After: since.view().horizon, Last: batch.Position.view().horizon}, nil
-	}
-	err = batch.Query(ctx, func(row []engine.Value) error {
-		if !row[0].IsNull() {
-			p = progress{Until: batch.Position, After: row[0].Int() - 1, Last: row[1].Int()}
-		}
-		return nil
-	}, batch.Entries(since, "0", "min(id), max(id)"))
-	return p, err
-}
-
 func (r *reader) exhausted() bool { return len(r.ahead) == 0 && r.scanned >= r.last }
 
 func (r *reader) lacks(n int) bool {

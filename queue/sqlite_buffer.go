@@ -154,7 +154,7 @@ func (sqliteBuffer) lanesSQL(b Buffer, side int, since, until view) string {
 			SELECT 1 FROM {table} e INDEXED BY {index} WHERE e.lane = found.lane AND e.seq > {from} AND e.seq <= {to} LIMIT 1)`, vars)
 }
 
-func (sqliteBuffer) alone(query string) string   { return query }
+func (sqliteBuffer) pollMode() engine.Mode       { return engine.Read }
 func (sqliteBuffer) briefly(query string) string { return query }
 func (sqliteBuffer) probing(query string) string { return query }
 

@@ -62,6 +62,19 @@ func (sqliteTopic) putBack(ctx context.Context, t Topic, tx engine.Tx, where str
 	return tx.Exec(ctx, t.fill(`DELETE FROM {dead} WHERE {where}`, vars))
 }
 
+func (sqliteTopic) span(_ context.Context, batch *Batch, since Position) (progress, error) {
+	if !since.Before(batch.Position) {
+		return progress{}, nil
+	}
+	return progress{Until: batch.Position, After: since.view().horizon, Last: batch.Position.view().horizon}, nil
+}
+
+// seal needs no token: a crash that takes back entries takes back the progress that was written after them.
+func (sqliteTopic) seal(_ context.Context, batch *Batch) (Position, error) {
+	batch.Close()
+	return batch.Position, nil
+}
+
 // within has a unary plus so that a narrower range beside it is the one that SQLite scans.
 func (sqliteTopic) within(since, until Position) string {
 	return "+seq > " + number(since.view().horizon) + " AND +seq <= " + number(until.view().horizon)

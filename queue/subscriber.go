@@ -204,6 +204,23 @@ func (s Subscriber) read(ctx context.Context, tx engine.Tx) (record, error) {
 	return r, err
 }
 
+// delay is the least time until the next run. A countdown of runs must not pass faster for a busier topic.
+func (r record) delay() time.Duration {
+	if r.paused != 0 {
+		return max(r.settings.Delay, stepEvery)
+	}
+	return r.settings.Delay
+}
+
+func (s Subscriber) readDelay(ctx context.Context) (delay time.Duration, err error) {
+	err = engine.Transact(ctx, s.Topic.DB, engine.Read, func(tx engine.Tx) error {
+		r, err := s.read(ctx, tx)
+		delay = r.delay()
+		return err
+	})
+	return delay, err
+}
+
 // takes is a condition that picks the subscriber's entries. One that was put back is for its recipient alone.
 func (s Subscriber) takes(settings Settings) string {
 	literal := s.Topic.buffer().dialect().literal

@@ -59,6 +59,11 @@ type topicDialect interface {
 	prepareEmptying(ctx context.Context, t Topic, tx engine.Tx, emptying Emptying) error
 	adopt(ctx context.Context, t Topic, tx engine.Tx) error
 
+	// span finds the range of ids in a batch. Last is 0 if it is empty.
+	span(ctx context.Context, batch *Batch, since Position) (progress, error)
+	// seal ends a batch, and returns a position that is safe to store in the same database.
+	seal(ctx context.Context, batch *Batch) (Position, error)
+
 	// start is the position before every entry.
 	start() Position
 	// id names the column that orders entries.
