@@ -7,16 +7,14 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
 
 // CopyIn adds rows to a table with COPY. It uses CSV, which fits columns of any type.
 func (t *tx) CopyIn(ctx context.Context, table engine.Name, columns []string, rows *engine.Rows) error {
-	if t.ended {
-		return pgx.ErrTxClosed
+	if err := t.usable(); err != nil {
+		return err
 	}
 	data := make([]byte, 0, 2*rows.Bytes())
 	for row := range rows.All() {

@@ -74,6 +74,10 @@ func (t *tx) DescribeAll(ctx context.Context, names []engine.Name) ([]*engine.Ta
 		}
 		return nil
 	})
+	// The functions that print definitions ignore the snapshot, and trip over what a migration has just dropped.
+	if state := sqlState(err); state == "XX000" || state == "42P01" {
+		err = engine.Passing(err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -142,6 +142,8 @@ FROM pg_constraint k
 WHERE k.conrelid = c.oid AND k.contype = 'f'
 	AND (k.conparentid = 0 OR (SELECT conrelid FROM pg_constraint WHERE oid = k.conparentid) <> c.oid)`
 
+// pg_sequence_last_value keeps its lock to the end of the transaction, savepoint or not, so a sequence is read as a
+// table wherever the role may.
 const sequencesSQL = `
 SELECT json_agg(json_build_object(
 	'name', (
@@ -152,8 +154,13 @@ SELECT json_agg(json_build_object(
 	'options', format('AS %s INCREMENT BY %s MINVALUE %s MAXVALUE %s START WITH %s CACHE %s %sCYCLE',
 		s.seqtypid::regtype, s.seqincrement, s.seqmin, s.seqmax, s.seqstart, s.seqcache,
 		CASE WHEN NOT s.seqcycle THEN 'NO ' END),
-	'last', CASE WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE')
-		AND (c.relpersistence = 'p' OR NOT pg_is_in_recovery()) THEN pg_sequence_last_value(s.seqrelid) END
+	'last', CASE
+		WHEN c.relpersistence <> 'p' AND pg_is_in_recovery() OR pg_relation_filenode(s.seqrelid) IS NULL THEN NULL
+		WHEN has_sequence_privilege(s.seqrelid, 'SELECT')
+			AND (SELECT has_schema_privilege(relnamespace, 'USAGE') FROM pg_class WHERE oid = s.seqrelid)
+		THEN substring(query_to_xml(format('SELECT last_value FROM %s WHERE is_called', s.seqrelid::regclass),
+			false, true, '')::text FROM '<last_value>(.*)</last_value>')::int8
+		WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') THEN pg_sequence_last_value(s.seqrelid) END
 ) ORDER BY link.attnum, s.seqrelid)
 FROM (
 	SELECT sequence, attnum, bool_or(owned) AS owned FROM (

@@ -24,6 +24,10 @@ const (
 
 // Engine is a PostgreSQL database. It is safe for concurrent use.
 type Engine struct {
+	// AllowPublished confirms that the subscribers of a FOR ALL TABLES publication in this database have the tables
+	// that are written to it as a target. Set it before the first use.
+	AllowPublished bool
+
 	pool     *pgxpool.Pool
 	ownsPool bool
 
@@ -31,6 +35,7 @@ type Engine struct {
 	// on to write to the same database must find one.
 	readers chan struct{}
 	lookout *lookout
+	sink    sinkState
 }
 
 // New uses a pool that stays the caller's: it is never closed, and no setting of its connections is left changed.

@@ -16,9 +16,11 @@ var (
 	_ engine.Joiner = (*Engine)(nil)
 )
 
-// A physical copy of a cluster keeps its identifier, so the time at which the server started tells places apart.
+// A physical copy of a cluster keeps its identifier. Its port and cluster_name may tell it apart, and unlike an
+// address or a start time they are the same by every route and after a restart.
 const infoSQL = `
-SELECT c.system_identifier || '/' || d.oid, d.datname, pg_catalog.pg_postmaster_start_time(),
+SELECT c.system_identifier || '/' || d.oid, d.datname,
+	pg_catalog.current_setting('port') || '/' || pg_catalog.current_setting('cluster_name'),
 	pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('fsync')::bool
 FROM pg_catalog.pg_control_system() c, pg_catalog.pg_database d WHERE d.datname = pg_catalog.current_database()`
 
@@ -41,7 +43,7 @@ func (e *Engine) Info(ctx context.Context) (engine.Info, error) {
 	}
 	info := engine.Info{
 		ID:          row[0].String(),
-		Place:       row[0].String() + " " + row[2].String(),
+		Place:       row[0].String() + "@" + row[2].String(),
 		Label:       server + "/" + row[1].String(),
 		Version:     version,
 		Connections: int(e.pool.Stat().MaxConns()),

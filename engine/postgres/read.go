@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -38,8 +37,8 @@ func (t *tx) Read(table *engine.Table, sel engine.Selection) engine.Feed {
 }
 
 func (t *tx) read(ctx context.Context, q query, out receiver) (err error) {
-	if t.ended {
-		return pgx.ErrTxClosed
+	if err := t.usable(); err != nil {
+		return err
 	}
 	if q.sel.Keys != nil && !q.sel.KeysOnly {
 		if q.match, err = t.matchKeys(ctx, q); err != nil {

@@ -30,6 +30,8 @@ type reading struct {
 	fail   context.CancelCauseFunc
 	failed bool // fail was called on this goroutine
 	broken bool // the connection gives no more answers
+
+	complete bool
 }
 
 func (t *tx) readOnce(ctx context.Context, q query, out receiver) error {
@@ -40,9 +42,6 @@ func (t *tx) readOnce(ctx context.Context, q query, out receiver) error {
 	conn := t.conn.PgConn()
 	if ctx.Err() != nil || conn.IsClosed() {
 		return fault(ctx, pgconn.ErrConnClosed)
-	}
-	if conn.IsBusy() {
-		return fmt.Errorf("read %s: the transaction is in the middle of another statement", q.relation())
 	}
 	enter, leave := t.bracket()
 	guard := "SELECT"
@@ -65,29 +64,33 @@ func (t *tx) readOnce(ctx context.Context, q query, out receiver) error {
 	r := &reading{conn: conn}
 	r.wanted, r.fail = context.WithCancelCause(ctx)
 	defer r.fail(nil)
-	finish := r.interruptWhenUnwanted()
+	t.reading = true
+	defer func() {
+		t.reading = false
+		switch {
+		case r.broken || !r.complete: // A consumer that panics leaves answers unread.
+			disconnect(t.conn)
+		case conn.TxStatus() == txFailed: // The request to cancel struck the rollback itself.
+			t.cleanUp(leave)
+		}
+	}()
+	defer r.interruptWhenUnwanted()()
+
 	r.send(requests)
 	pid := r.checkGuard(q)
 	refused := r.failed
-	unwatch := r.giveWay(t.lookout, pid)
+	defer r.giveWay(t.lookout, pid)()
 	r.answer(out.receive)
 	if recheck {
 		r.checkGuard(q)
 	}
 	r.answer(func(pgproto3.BackendMessage) error { return nil })
-	unwatch()
-	finish()
+	r.complete = true
 
 	switch {
-	case r.broken:
-		disconnect(t.conn)
-	case conn.TxStatus() == txFailed: // The request to cancel struck the rollback itself.
-		t.cleanUp(leave)
-	}
-	if ctx.Err() != nil {
+	case ctx.Err() != nil:
 		return ctx.Err()
-	}
-	if refused {
+	case refused:
 		return notFound(context.Cause(r.wanted))
 	}
 	return context.Cause(r.wanted)

@@ -16,7 +16,18 @@ type tx struct {
 	settings string   // what Begin set
 	lookout  *lookout // nil in a caller's transaction
 	release  func()   // nil in a caller's transaction
+	reading  bool     // the connection has a reading's answers outstanding, which pgconn does not know
 	ended    bool
+}
+
+func (t *tx) usable() error {
+	switch {
+	case t.ended:
+		return pgx.ErrTxClosed
+	case t.reading, t.conn.PgConn().IsBusy():
+		return errors.New("the transaction was used while it was delivering rows")
+	}
+	return nil
 }
 
 // Wrap lets tablerelay work in the caller's own transaction. It changes no setting, so values read as the session
@@ -36,17 +47,19 @@ func (t *tx) connection() *pgx.Conn { return t.conn }
 func (t *tx) Dialect() engine.Dialect { return engine.Postgres }
 
 func (t *tx) Exec(ctx context.Context, sql string, args ...any) (int64, error) {
-	var changed int64
-	err := t.eachResult(ctx, sql, args, func(result *pgconn.ResultReader) error {
-		for result.NextRow() {
+	var changed, selected int64
+	var writes bool
+	err := t.eachResult(ctx, sql, args, func(*pgconn.ResultReader) error { return nil }, func(tag pgconn.CommandTag) {
+		if tag.Select() {
+			selected = tag.RowsAffected()
+			return
 		}
-		return nil
-	}, func(tag pgconn.CommandTag) {
-		// A SELECT counts only if nothing else does: it may have filled a new table.
-		if !tag.Select() || changed == 0 {
-			changed += tag.RowsAffected()
-		}
+		changed += tag.RowsAffected()
+		writes = writes || changed > 0 || tag.Insert() || tag.Update() || tag.Delete()
 	})
+	if !writes {
+		return selected, err // CREATE TABLE AS reports its rows as a SELECT does.
+	}
 	return changed, err
 }
 
@@ -73,8 +86,8 @@ func (t *tx) Query(ctx context.Context, each func(row []engine.Value) error, sql
 func (t *tx) eachResult(
 	ctx context.Context, sql string, args []any, read func(*pgconn.ResultReader) error, done func(pgconn.CommandTag),
 ) error {
-	if t.ended {
-		return pgx.ErrTxClosed
+	if err := t.usable(); err != nil {
+		return err
 	}
 	var results *pgconn.MultiResultReader
 	if len(args) == 0 {

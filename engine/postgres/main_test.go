@@ -1,0 +1,9 @@
+package postgres
+
+import (
+	"testing"
+
+	"github.com/tablerelay/tablerelay/internal/pgtest"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
