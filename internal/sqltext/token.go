@@ -75,7 +75,8 @@ func (s Syntax) next(sql string) (Class, int) {
 	case isSpace(c):
 		return Space, span(sql, 0, isSpace)
 	case strings.HasPrefix(sql, "--"):
-		return Space, through(sql, 2, "\n")
+		end := span(sql, 2, func(c byte) bool { return c != '\n' && (c != '\r' || s == SQLite) })
+		return Space, min(end+1, len(sql))
 	case strings.HasPrefix(sql, "/*"):
 		return Space, s.commentLength(sql)
 	case c == '\'':
