@@ -1,0 +1,277 @@
+package replication
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/queue"
+	"github.com/tablerelay/tablerelay/trigger"
+)
+
+// errProgress ends an attempt that changed a table's record in place of applying rows. Another follows at once.
+var errProgress = errors.New("a table's state changed")
+
+// attempt is one try at applying a snapshot.
+type attempt struct {
+	*session
+	batch *queue.Batch
+
+	tables  []*record // those that move with this batch
+	changes map[int]trigger.Change
+	// reprinted are the tables whose fingerprint changed harmlessly.
+	reprinted []drifted
+	failures  []error
+	idle      bool
+}
+
+func (a *attempt) run(ctx context.Context) (err error) {
+	if time.Since(a.readAt) >= controlInterval {
+		if err := a.refresh(ctx); err != nil {
+			return err
+		}
+	}
+	h := &a.state.head
+	if a.idle = true; h.Position.IsZero() {
+		return nil
+	}
+	if err := explainRestored(a.batch.Check(ctx, h.Newest)); err != nil {
+		if engine.IsPassing(err) {
+			return fmt.Errorf("%w: %w", errOvertaken, err)
+		}
+		return err
+	}
+	if err := a.chooseTables(ctx); err != nil {
+		return err
+	}
+	if a.changes, err = backlog(ctx, a.batch, h, a.tables); err != nil {
+		return err
+	}
+
+	work := slices.DeleteFunc(slices.Clone(a.tables), func(r *record) bool {
+		_, changed := a.changes[r.Capture.Lane]
+		return !changed && r.Position.IsZero() && len(r.Attached) == 0
+	})
+	if err := a.followSchemas(ctx, work); err != nil {
+		return err
+	}
+	if a.idle = len(work) == 0; a.idle {
+		if move, err := a.shouldMove(ctx); !move {
+			return err
+		}
+	}
+
+	err = a.apply(ctx, work)
+	var failed *TableError
+	if errors.As(err, &failed) && isTablesOwn(ctx, err) {
+		i := slices.IndexFunc(work, func(r *record) bool { return r.Source.Name == failed.Table })
+		return cmp.Or(a.fail(ctx, work[i], failed.Err), errProgress)
+	}
+	return err
+}
+
+// isTablesOwn reports whether an error in one table's work would come again however often the batch were tried.
+func isTablesOwn(ctx context.Context, err error) bool {
+	return ctx.Err() == nil && !engine.IsPassing(err) && !errors.Is(err, engine.ErrRewritten)
+}
+
+// chooseTables picks the tables that can move, and marks those whose part of the log is gone.
+func (a *attempt) chooseTables(ctx context.Context) error {
+	st := a.state
+	// Tables that foreign keys tie together get their rows together.
+	tiedAreWhole := !slices.ContainsFunc(st.own, func(r *record) bool { return r.active() && r.Ordered && r.filling() })
+	a.tables = st.where(func(r *record) bool {
+		return r.active() && !r.Suspended && !r.Failed &&
+			(r.Phase == phaseReplicating || r.Phase == phaseReady || r.Phase == phaseStaged && tiedAreWhole)
+	})
+
+	var lost []*record
+	for _, r := range a.tables {
+		switch since := r.since(&st.head); {
+		case a.batch.Position.Before(since):
+			return errOvertaken
+		case since.Before(a.batch.Confirmed):
+			lost = append(lost, r)
+		}
+	}
+	if len(lost) == 0 {
+		return nil
+	}
+	a.batch.Close()
+	const why = "the source no longer has its changes, because the log outgrew its cap or the target was restored"
+	err := a.updateEach(ctx, lost, func(e *edit, r *record) error {
+		if e.head.Revision != st.head.Revision || e.head.Position != st.head.Position {
+			return errOvertaken
+		}
+		r.reload(&e.head, why)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, r := range lost {
+		a.failures = append(a.failures, a.tableError(r.Source.Name, fmt.Errorf("%s: %w", why, ErrReloadDue)))
+	}
+	return errProgress
+}
+
+// followSchemas looks at the fingerprints of the tables about to be written, and from time to time at all.
+func (a *attempt) followSchemas(ctx context.Context, work []*record) error {
+	began := time.Now()
+	sweep := began.After(a.sweepAt)
+	if sweep {
+		work = a.tables
+	}
+	drifts, err := findDrifts(ctx, a.batch.Tx, work)
+	if err != nil {
+		return err
+	}
+	if sweep && len(drifts) == 0 {
+		a.sweepAt = time.Now().Add(sweepShare * time.Since(began))
+	}
+	// A fingerprint that only needs storing waits for the batch: a table that is truncated all the time always has one.
+	if !slices.ContainsFunc(drifts, drifted.matters) {
+		a.reprinted = drifts
+		return nil
+	}
+
+	a.batch.Close()
+	f := follower{a.store, a.Source, a.state.rules()}
+	refused := map[*record]error{}
+	progress := false
+	for _, d := range drifts {
+		next, err := f.follow(ctx, d)
+		switch {
+		case err != nil && !isTablesOwn(ctx, err):
+			return err
+		case err != nil:
+			refused[d.rec] = err
+		case next.Phase == phaseDue:
+			why := strings.TrimPrefix(next.Notes[0], reloadNote)
+			a.failures = append(a.failures, a.tableError(d.rec.Source.Name, fmt.Errorf("%s: %w", why, ErrReloadDue)))
+			fallthrough
+		default:
+			progress = progress || d.matters()
+		}
+	}
+	// One table's change may have stood in another's way, as when they swap names. Then the next attempt tells.
+	if !progress {
+		for r, cause := range refused {
+			if err := a.fail(ctx, r, cause); err != nil {
+				return err
+			}
+		}
+	}
+	return errProgress
+}
+
+func (a *attempt) fail(ctx context.Context, r *record, cause error) error {
+	cause = fmt.Errorf(`%w; once that is put right, run "tablerelay resume --table %s"`, cause, r.Source.Name)
+	err := a.updateEach(ctx, []*record{r}, func(e *edit, r *record) error {
+		r.fail(&e.head, cause)
+		return nil
+	})
+	if err == nil {
+		a.failures = append(a.failures, a.tableError(r.Source.Name, cause))
+	}
+	return err
+}
+
+// shouldMove reports whether a batch without rows for this target is worth storing.
+func (a *attempt) shouldMove(ctx context.Context) (bool, error) {
+	if len(a.reprinted) > 0 {
+		return true, nil
+	}
+	if time.Since(a.movedAt) < idleMoveInterval {
+		return false, nil
+	}
+	lanes, err := a.batch.Lanes(ctx, a.state.head.Position)
+	return len(lanes) > 0, err
+}
+
+// apply writes the tables' changes and the new position in one transaction.
+func (a *attempt) apply(ctx context.Context, work []*record) error {
+	slices.SortStableFunc(work, func(x, y *record) int { return cmp.Compare(x.Depth, y.Depth) })
+	known := a.state.head
+	var stored *edit
+	err := a.update(ctx, func(e *edit) error {
+		if e.head.Revision != known.Revision || e.head.Position != known.Position {
+			return errOvertaken
+		}
+		stored = e
+		touched := map[*record]*record{}
+		for _, r := range work {
+			next, err := a.applyTable(ctx, e, r)
+			if err != nil {
+				return a.tableError(r.Source.Name, err)
+			}
+			if r.Phase != next.Phase || !r.Position.IsZero() || len(r.Attached) > 0 {
+				touched[r] = next
+			}
+		}
+		for _, d := range a.reprinted {
+			next := *cmp.Or(touched[d.rec], d.rec)
+			next.Capture, touched[d.rec] = d.now, &next
+		}
+		for _, next := range touched {
+			e.put(next)
+		}
+		return a.move(ctx, e)
+	})
+	if err != nil {
+		return err
+	}
+	a.movedAt = time.Now()
+	if stored.changed {
+		return a.refresh(ctx)
+	}
+	a.state.head = stored.head
+	return nil
+}
+
+// applyTable merges one table, and returns its record as it stands once it moves with the head.
+func (a *attempt) applyTable(ctx context.Context, e *edit, stored *record) (*record, error) {
+	r := *stored
+	config, err := a.PerTable.of(r.Source.Dialect, r.Chosen)
+	if err == nil {
+		err = r.bind(config.Rules)
+	}
+	if err != nil {
+		return nil, err
+	}
+	changes, err := merge(ctx, e.writer, a.batch, &r, a.changes[r.Capture.Lane], r.since(&e.head), a.exact)
+	if err == nil && r.Phase == phaseStaged {
+		err = publish(ctx, e.writer, &r)
+	}
+	e.head.Applied += changes
+	r.Phase, r.Direct, r.Position, r.Attached = phaseReplicating, false, queue.Position{}, nil
+	return &r, err
+}
+
+// move seals the batch, and makes it the head's position.
+func (a *attempt) move(ctx context.Context, e *edit) error {
+	var oldest queue.Position
+	for _, r := range a.tables {
+		if since := r.since(&e.head); oldest.IsZero() || since.Before(oldest) {
+			oldest = since
+		}
+	}
+	if a.batch.Position.Before(e.head.Position) {
+		return errOvertaken
+	}
+	position, err := a.batch.Seal(ctx, oldest)
+	if err != nil {
+		return err
+	}
+	e.head.Position = position
+	e.head.saw(position)
+	if !a.idle {
+		e.head.AppliedAt = time.Now().UTC()
+	}
+	return nil
+}

@@ -1,0 +1,224 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/tablerelay/tablerelay/accessplan"
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/queue"
+	"github.com/tablerelay/tablerelay/trigger"
+)
+
+// Chunk is one piece of a load, as Loader.Dispatch gets it. It is plain data, and holds no credentials.
+type Chunk struct {
+	accessplan.Chunk
+	Table    engine.Name `json:"table"`
+	Priority int         `json:"priority,omitempty"`
+
+	// The rest finds the load in its target, and tells whether the chunk still belongs to it.
+	Format      int    `json:"format"`
+	Replication string `json:"replication"`
+	Record      string `json:"record"`
+	Load        string `json:"load"`
+	Snapshot    string `json:"snapshot,omitempty"`
+
+	// local serves a snapshot that only this process can read.
+	local engine.Snapshot
+}
+
+func (t *tableLoad) dispatch(ctx context.Context, pending []accessplan.Chunk) error {
+	chunks := make([]Chunk, len(pending))
+	for i, chunk := range pending {
+		chunks[i] = Chunk{
+			Chunk: chunk, Table: t.rec.Source.Name, Priority: t.config.Priority, Format: engine.FormatVersion,
+			Replication: t.owner.Name, Record: t.rec.key(), Load: t.rec.Load.ID, Snapshot: t.rec.Load.Snapshot, local: t.snapshot,
+		}
+	}
+	stop := t.watchMarks(ctx)
+	defer stop()
+	return t.Dispatch(ctx, chunks)
+}
+
+// LoadChunk loads one chunk of a running Load, in one target transaction and with no retry. It uses the Loader's
+// Source, Sink, PerTable, Budget and Worker. A chunk may be loaded twice, even at once, and lands once.
+//
+// It fails with ErrStaleChunk if the table has been planned again, and with ErrRulesChanged if this Loader's rules
+// are not the plan's.
+func (l Loader) LoadChunk(ctx context.Context, chunk Chunk) error {
+	if err := engine.CheckFormat("the chunk", chunk.Format); err != nil {
+		return err
+	}
+	l.Log, l.Name = nil, chunk.Replication
+	run, err := l.open(ctx)
+	if err != nil {
+		return err
+	}
+	t := &tableLoad{loadRun: run, rec: new(record)}
+	text, err := run.checkpoint(ctx, chunk.Record)
+	if err != nil {
+		return err
+	}
+	if err := decode(text, t.rec); err != nil {
+		return err
+	}
+	switch rec := t.rec; {
+	case rec.Phase != phaseLoading, rec.Load.ID != chunk.Load, rec.Load.Snapshot != chunk.Snapshot:
+		return ErrStaleChunk
+	case rec.Owner != run.owner:
+		return fmt.Errorf("%s is not the source that %s was planned on", run.source.Label, chunk.Table)
+	}
+	if err := t.join(ctx, chunk); err != nil {
+		return err
+	}
+	if done, err := t.isMarked(ctx, chunk.Number); done || err != nil {
+		return err
+	}
+	return t.copyChunk(ctx, chunk.Chunk)
+}
+
+// join gives a worker the rules and the view of the source that the chunk's load has.
+func (t *tableLoad) join(ctx context.Context, chunk Chunk) (err error) {
+	if t.config, err = t.PerTable.of(t.rec.Source.Dialect, t.rec.Chosen); err != nil {
+		return err
+	}
+	if t.config.digest() != t.rec.Rules.digest() {
+		return fmt.Errorf("this worker's rules for %s are not those of the plan: %w", chunk.Table, ErrRulesChanged)
+	}
+	t.rec.Rules.Convert = t.config.Convert
+
+	joiner, joinable := t.Source.(engine.Joiner)
+	switch {
+	case t.rec.captured():
+		h, err := t.head(ctx)
+		t.Log = trigger.Capture{Source: t.Source}.Log(h.Consumer)
+		return err
+	case chunk.local != nil:
+		t.snapshot = chunk.local
+	case joinable:
+		t.snapshot = joiner.Join(chunk.Snapshot)
+	default:
+		return errors.New("only the process that holds this source's snapshot can read it")
+	}
+	return nil
+}
+
+// reading is a source transaction in which a table's rows are read.
+type reading struct {
+	engine.Tx
+	// finish ends it, and must succeed before the rows are committed.
+	finish func() error
+	close  func()
+}
+
+func (t *tableLoad) beginReading(ctx context.Context) (reading, error) {
+	if !t.rec.captured() {
+		tx, err := t.snapshot.Begin(ctx)
+		if err != nil {
+			return reading{}, err
+		}
+		return reading{Tx: tx, finish: func() error { return tx.Commit(ctx) }, close: tx.Rollback}, nil
+	}
+	batch, err := t.Log.Begin(ctx)
+	if err != nil {
+		return reading{}, explainRestored(err)
+	}
+	// Sealing flushes the source, whose crash could otherwise take back a row that we have read, and its log entry.
+	seal := func() error {
+		_, err := batch.Seal(ctx, queue.Position{})
+		return err
+	}
+	return reading{Tx: batch.Tx, finish: seal, close: batch.Close}, nil
+}
+
+// readChunk hands a chunk's rows to use, within the limits.
+func (t *tableLoad) readChunk(ctx context.Context, chunk accessplan.Chunk, use func(engine.Feed, func() error) error) error {
+	if throttle := t.Budget.throttle; throttle != nil {
+		if err := throttle(ctx); err != nil {
+			return err
+		}
+	}
+	reading, err := t.beginReading(ctx)
+	if err != nil {
+		return err
+	}
+	defer reading.close()
+	return use(t.Budget.limit(reading.Read(t.rec.Source, t.selectChunk(chunk))), reading.finish)
+}
+
+func (t *tableLoad) selectChunk(chunk accessplan.Chunk) engine.Selection {
+	sel := t.rec.selection()
+	sel.Range = chunk.Range
+	return sel
+}
+
+func (t *tableLoad) copyChunk(ctx context.Context, chunk accessplan.Chunk) error {
+	return t.readChunk(ctx, chunk, func(feed engine.Feed, finish func() error) error {
+		return t.writeChunk(ctx, chunk.Number, feed, finish)
+	})
+}
+
+var errMarked = errors.New("the chunk is already in the target")
+
+// writeChunk commits a chunk's rows with its mark. It checks the load's state last, so that a worker which stalls
+// midway holds no lock that another needs.
+func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed, finish func() error) error {
+	into := *t.rec.into()
+	into.Overlapping = t.rec.captured()
+	var read tally
+	err := t.write(ctx, engine.WriteLazily, func(w writer) error {
+		written, err := w.Insert(ctx, &into, t.rec.convert(counted(feed, &read)))
+		if err != nil {
+			return err
+		}
+		if err := finish(); err != nil {
+			return err
+		}
+		return t.markChunk(ctx, w, chunk, mark{Read: read.rows, Written: written, Worker: t.Worker})
+	})
+	if err != nil {
+		// An earlier try may have committed after all, and its rows be the cause of this error.
+		if done, _ := t.isMarked(ctx, chunk); !done {
+			if engine.IsPassing(err) && !t.repeatable() {
+				return restart{"a chunk failed, and the target can neither take it back nor tell its rows apart: " + err.Error()}
+			}
+			return err
+		}
+	}
+	t.advanceGauge(1, read)
+	return nil
+}
+
+// repeatable reports whether a chunk can be written again over a part of itself.
+func (t *tableLoad) repeatable() bool { return t.exact || len(t.rec.Design.Key) > 0 }
+
+func (t *tableLoad) markChunk(ctx context.Context, w writer, chunk int, m mark) error {
+	text, err := w.Hold(ctx, t.rec.key(), true)
+	if err != nil {
+		return err
+	}
+	var latest struct {
+		Phase phase `json:"phase"`
+		Load  load  `json:"load"`
+	}
+	if err := decode(text, &latest); err != nil {
+		return err
+	}
+	if latest.Phase != phaseLoading || latest.Load != t.rec.Load {
+		return ErrStaleChunk
+	}
+	key := t.rec.Load.markKey(chunk)
+	if text, err = w.Hold(ctx, key, false); err != nil {
+		return err
+	}
+	if text != "" {
+		return errMarked
+	}
+	return w.Save(ctx, engine.Checkpoint{Key: key, Value: encode(m)})
+}
+
+func (t *tableLoad) isMarked(ctx context.Context, chunk int) (bool, error) {
+	text, err := t.checkpoint(ctx, t.rec.Load.markKey(chunk))
+	return text != "", err
+}

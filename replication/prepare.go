@@ -1,0 +1,293 @@
+package replication
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/queue"
+)
+
+// tablesPerTransaction keeps a transaction's locks well inside PostgreSQL's shared lock table.
+const tablesPerTransaction = 100
+
+var errSourceChanged = engine.Passing(errors.New("a source table changed while its load was being prepared"))
+
+// prepare gives each fresh table its capture, its place in the target and its record.
+func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
+	r.started = true
+	if !slices.ContainsFunc(tables, (*tableLoad).busy) {
+		return nil
+	}
+	// A concurrent index build waits for older snapshots, so it must come before ours.
+	for _, t := range tables {
+		if t.fresh || t.rec.Phase == phaseLoading {
+			if err := t.plan.Planner.Prepare(ctx, t.rec.Source); err != nil {
+				return r.tableError(t.plan.Table.Name, err)
+			}
+		}
+	}
+
+	fresh := freshOf(tables)
+	start, err := r.fixStart(ctx, fresh)
+	if err != nil {
+		return err
+	}
+	if err := r.clearSites(ctx, fresh); err != nil {
+		return err
+	}
+	for group := range slices.Chunk(fresh, tablesPerTransaction) {
+		if err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, group, start) }); err != nil {
+			return err
+		}
+	}
+	for _, t := range fresh {
+		r.seen[t.rec.key()] = true
+		t.announce(t.rec.Notes...)
+	}
+	return nil
+}
+
+// fixStart fixes the state that the load begins from: a position in the log, or else the snapshot. Only then can it
+// tell that the fresh tables still are as described.
+func (r *loadRun) fixStart(ctx context.Context, fresh []*tableLoad) (start queue.Position, err error) {
+	sources := make([]*engine.Table, len(fresh))
+	for i, t := range fresh {
+		sources[i] = t.rec.Source
+	}
+
+	if r.Log == nil {
+		if err := r.takeSnapshot(ctx); err != nil {
+			return start, err
+		}
+		tx, err := r.snapshot.Begin(ctx)
+		if err == nil {
+			err = stillAsDescribed(ctx, tx, sources)
+			tx.Rollback()
+		}
+		if errors.Is(err, errSourceChanged) || errors.Is(err, engine.ErrSnapshotLost) {
+			r.dropSnapshot()
+			err = engine.Passing(err)
+		}
+		return start, err
+	}
+
+	if len(fresh) == 0 {
+		return start, nil
+	}
+	captured, err := r.Log.Add(ctx, sources...)
+	if err != nil {
+		return start, err
+	}
+	for i, t := range fresh {
+		t.rec.Capture = captured[i]
+	}
+	h, err := r.head(ctx)
+	if err != nil {
+		return start, err
+	}
+	batch, err := beginChecked(ctx, r.Log.Consumer, h.Newest)
+	if err != nil {
+		return start, err
+	}
+	defer batch.Close()
+	if err := stillAsDescribed(ctx, batch.Tx, sources); err != nil {
+		return start, err
+	}
+	return batch.Seal(ctx, queue.Position{})
+}
+
+// beginChecked begins a batch on a source that has not been restored since newest.
+func beginChecked(ctx context.Context, consumer queue.Consumer, newest queue.Position) (*queue.Batch, error) {
+	batch, err := consumer.Begin(ctx)
+	if err != nil {
+		return nil, explainRestored(err)
+	}
+	return batch, explainRestored(batch.Check(ctx, newest))
+}
+
+func stillAsDescribed(ctx context.Context, tx engine.Tx, tables []*engine.Table) error {
+	names := make([]engine.Name, len(tables))
+	for i, table := range tables {
+		names[i] = table.Name
+	}
+	now, err := tx.DescribeAll(ctx, names)
+	if err == nil && !slices.EqualFunc(now, tables, sameShape) {
+		return errSourceChanged
+	}
+	return err
+}
+
+// clearSites removes what earlier loads left of the fresh tables, and fits their tables to the new designs.
+func (r *loadRun) clearSites(ctx context.Context, fresh []*tableLoad) error {
+	var cleared []*mapping
+	used := slices.DeleteFunc(slices.Clone(fresh), func(t *tableLoad) bool { return t.prior == nil && t.former == nil })
+	for _, t := range used {
+		if err := r.update(ctx, func(e *edit) error { return t.clearSite(ctx, e) }); err != nil {
+			return r.tableError(t.plan.Table.Name, err)
+		}
+		if old := t.prior; old != nil && old.captured() && old.Capture.Lane != t.rec.Capture.Lane {
+			if err := r.Log.Remove(ctx, old.Capture.Lane); err != nil {
+				return err
+			}
+		}
+		cleared = append(cleared, &t.rec.mapping)
+	}
+	if len(used) == 0 {
+		return nil
+	}
+	// The other fresh tables come too: whether one can be written may depend on which others are.
+	rest := slices.DeleteFunc(slices.Clone(fresh), func(t *tableLoad) bool { return slices.Contains(used, t) })
+	for _, t := range rest {
+		cleared = append(cleared, &t.rec.mapping)
+	}
+	sites, err := r.inspect(ctx, cleared)
+	if err != nil {
+		return err
+	}
+	for i, t := range slices.Concat(used, rest) {
+		if t.site = sites[i]; t.site.Err != nil {
+			return r.tableError(t.plan.Table.Name, t.site.Err)
+		}
+	}
+	return nil
+}
+
+func (t *tableLoad) clearSite(ctx context.Context, e *edit) error {
+	old := t.predecessor()
+	for _, known := range []*record{t.prior, t.former} {
+		if known == nil {
+			continue
+		}
+		latest, err := e.hold(ctx, known.key())
+		if err != nil {
+			return err
+		}
+		if latest == nil || latest.Phase != known.Phase || latest.Load != known.Load {
+			return engine.Passing(errors.New("its state changed while its load was being prepared"))
+		}
+		if err := e.abandon(ctx, latest.Load); err != nil {
+			return err
+		}
+		if known == t.prior {
+			t.rec.Suspended, t.rec.Position, t.rec.LastError = latest.Suspended, latest.Position, latest.LastError
+			if latest.Phase == phaseDue {
+				t.rec.Notes = latest.Notes
+			}
+		}
+		if known == t.prior && known != old {
+			// The new rules name another table. The old copy stays as it is.
+			latest.Phase, latest.Load = phaseStopped, load{}
+			e.put(latest)
+		} else {
+			e.set(known.key(), "")
+		}
+	}
+
+	var err error
+	switch {
+	case old == nil, t.designer == nil, t.site.Existing == nil:
+	case old == t.prior && old.Direct && old.Created:
+		err = e.Drop(ctx, old.Design.Name)
+	default:
+		if old == t.prior && old.Direct {
+			if err := e.Truncate(ctx, old.target()); err != nil {
+				return err
+			}
+		}
+		t.rec.Created = old.Created
+		err = alter(ctx, e, t.rec, old)
+	}
+	t.rec.Phase = phaseDue
+	e.put(t.rec)
+	return err
+}
+
+// alter makes the target's table follow from an old record's design to the new one's.
+func alter(ctx context.Context, e *edit, rec, old *record) error {
+	from, to := old.Design, rec.Design
+	if !old.active() || old.Capture.Lane != rec.Capture.Lane {
+		// It may be another table of the same name, whose column numbers mean something else.
+		from, to = withoutColumnIDs(from), withoutColumnIDs(to)
+	}
+	omitted, err := e.Alter(ctx, from, to)
+	rec.note(leftOut(omitted)...)
+	return err
+}
+
+func withoutColumnIDs(t *engine.Table) *engine.Table {
+	table := *t
+	table.Columns = slices.Clone(t.Columns)
+	for i := range table.Columns {
+		table.Columns[i].ID = 0
+	}
+	return &table
+}
+
+// begin creates the tables or their stages, and stores their records.
+func (r *loadRun) begin(ctx context.Context, e *edit, tables []*tableLoad, start queue.Position) error {
+	if r.Log != nil {
+		e.head.Consumer = r.Log.Name
+		if e.head.Position.IsZero() {
+			e.head.Position = start
+		}
+		e.head.saw(start)
+		// The head may have moved on, and the log behind it gone. Any position before the chunks are read will do.
+		if start.Before(e.head.Position) {
+			start = e.head.Position
+		}
+	}
+
+	var missing []*engine.Table
+	for _, t := range tables {
+		if r.designer != nil && t.site.Existing == nil {
+			missing, t.rec.Created = append(missing, t.rec.Design), true
+		}
+	}
+	if len(missing) > 0 {
+		omitted, err := e.Create(ctx, missing...)
+		if err != nil {
+			return err
+		}
+		for _, what := range omitted {
+			// Create does not say whose it is, but names the table.
+			i := slices.IndexFunc(tables, func(t *tableLoad) bool { return r.dialect.Mentions(what, t.rec.Design.Name.Name) })
+			tables[max(i, 0)].rec.omitted = append(tables[max(i, 0)].rec.omitted, what)
+		}
+	}
+
+	for _, t := range tables {
+		if err := t.begin(ctx, e, start); err != nil {
+			return r.tableError(t.plan.Table.Name, err)
+		}
+	}
+	return nil
+}
+
+func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) error {
+	rec, site := t.rec, t.site
+	rec.Phase, rec.Position, rec.Load = phaseLoading, start, load{ID: newID()}
+	rec.Existing, rec.Ordered, rec.Depth = site.Existing, site.Ordered, site.Depth
+	if rec.Created || t.designer == nil {
+		rec.note(leftOut(rec.omitted)...)
+	}
+
+	// Chunks go straight into the table only if no row of it matters, and nothing in it could reject a chunk.
+	rec.Direct = t.designer == nil ||
+		!site.HasRows && !site.Ordered && rec.Design.Share == nil && (t.Log == nil || !site.HasUnique)
+	var err error
+	switch {
+	case !rec.Direct:
+		rec.Load.Stage = t.dialect.Own("stage_" + rec.Load.ID)
+		err = e.CreateStage(ctx, rec.target(), rec.Load.Stage)
+	case t.designer == nil && (t.prior != nil || t.Replace):
+		err = e.Truncate(ctx, rec.Design)
+	}
+	e.put(rec)
+	return err
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
