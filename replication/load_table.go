@@ -177,6 +177,7 @@ func (t *tableLoad) fixChunks(ctx context.Context, calculate func(context.Contex
 	if len(t.chunks) == 0 {
 		return errors.New("its plan has no chunks")
 	}
+	t.marks = map[int]mark{}
 	defer t.startGauge()
 	return t.save(ctx, engine.WriteLazily, nil, func(e *edit, r *record) error {
 		r.Load = load{ID: newID(), Stage: r.Load.Stage, Cluster: from.Cluster, Generation: from.Generation, Chunks: len(t.chunks)}
