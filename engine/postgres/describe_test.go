@@ -70,8 +70,7 @@ func TestDescribeTable(t *testing.T) {
 func TestDescribedTypesCanBeCreatedAndRelayed(t *testing.T) {
 	const create = `CREATE TABLE t (k pair[], r span, m span_multirange, d price, c citext, s text COLLATE blind, u uuid DEFAULT uuid_generate_v4(),
 		o regclass[], a aclitem, w money, i isbn);`
-	source := newSourceDB(t, `CREATE EXTENSION citext; CREATE EXTENSION pg_trgm; CREATE EXTENSION "uuid-ossp"; CREATE EXTENSION isn;
-		CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+	source := newSourceDB(t, `CREATE EXTENSION citext; CREATE EXTENSION pg_trgm; CREATE EXTENSION "uuid-ossp"; CREATE EXTENSION isn;`+blindCollation+`
 		CREATE TYPE mood AS ENUM ('b', 'it''s'); CREATE DOMAIN amount AS numeric(9, 2) DEFAULT 1 CHECK (VALUE > 0);
 		CREATE DOMAIN price AS amount; CREATE TYPE pair AS (m mood[], p price, s text COLLATE "C");
 		CREATE TYPE span AS RANGE (subtype = float8, subtype_diff = float8mi);`+create+`

@@ -119,10 +119,15 @@ func TestReadTrees(t *testing.T) {
 	assert.Len(t, db.rows(tx, p, engine.Selection{}), 2, "partitioned, whatever the description says")
 }
 
+// On a server built without ICU, the collation is an ordinary one.
+const blindCollation = `DO $$ BEGIN
+	CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+EXCEPTION WHEN feature_not_supported THEN CREATE COLLATION blind (locale = 'C');
+END $$;`
+
 func TestReadByKeys(t *testing.T) {
 	db := newSourceDB(t, `CREATE SCHEMA ext; CREATE EXTENSION citext SCHEMA ext;
-		CREATE TYPE mood AS ENUM ('a', 'b'); CREATE DOMAIN felt AS mood;
-		CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)`)
+		CREATE TYPE mood AS ENUM ('a', 'b'); CREATE DOMAIN felt AS mood;`+blindCollation)
 	for _, c := range []struct {
 		typ, filler, keys string
 		spellings         int
