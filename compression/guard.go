@@ -27,6 +27,21 @@ func guard(ctx context.Context, tx engine.Tx, table *engine.Table, run *record) 
 	return refuseReferenced(ctx, tx, table)
 }
 
+func (l *layout) guard(ctx context.Context, tx engine.Tx, run *record) error {
+	if err := guard(ctx, tx, l.table, run); err != nil {
+		return err
+	}
+	return l.checkTriggers(ctx, tx)
+}
+
+func (l *layout) checkTriggers(ctx context.Context, tx engine.Tx) (err error) {
+	if l.triggers, err = userTriggers(ctx, tx, l.table); l.triggers != nil && !l.FireTriggers {
+		return fmt.Errorf("the triggers %s would take folding for real deletes and inserts; if that is harmless, "+
+			"set Config.FireTriggers", strings.Join(l.triggers, ", "))
+	}
+	return err
+}
+
 func refuseReferenced(ctx context.Context, tx engine.Tx, table *engine.Table) error {
 	children, err := catalogNames(ctx, tx, table, postgresReferrers, sqliteReferrers)
 	if err == nil && children != nil {

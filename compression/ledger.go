@@ -120,7 +120,7 @@ func (l Ledger) post(ctx context.Context, repost, reverse bool) error {
 		}
 		for err == nil && (repost && j.run.Reposted < j.run.Pages || reverse && j.run.Reversed < j.run.Pages) {
 			err = j.step(ctx, Posting, func(tx engine.Tx, run *record) error {
-				if err := guard(ctx, tx, j.table, run); err != nil {
+				if err := j.guard(ctx, tx, run); err != nil {
 					return err
 				}
 				// Whichever kind of posting is behind catches up first.

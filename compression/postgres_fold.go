@@ -102,10 +102,14 @@ type postgresFolder struct {
 	*layout
 	vars   sqltext.Vars
 	census census
+
+	// These start as in the config, and change when a slice gives way.
+	sliceRows int
+	period    string
 }
 
 func newPostgresFolder(ctx context.Context, l *layout, cutoff time.Time) (*postgresFolder, error) {
-	f := &postgresFolder{layout: l, vars: postgresVars(l.table)}
+	f := &postgresFolder{layout: l, vars: postgresVars(l.table), sliceRows: l.SliceRows, period: l.Period}
 	limit, err := f.limit(cutoff)
 	if err != nil {
 		return nil, err
@@ -237,7 +241,11 @@ func (f *postgresFolder) fold(ctx context.Context, tx engine.Tx, run *record, sl
 	include("remember", f.spans(), fill(postgresRemember, f.vars, vars))
 
 	return watch(ctx, tx, f.table, f.triggers, func() (change, error) {
-		row, err := engine.QueryRow(ctx, tx, postgresNoLoops+";"+fill(postgresFold, f.vars, vars))
+		var row []engine.Value
+		err := f.yielding(ctx, tx, func(ctx context.Context) (err error) {
+			row, err = engine.QueryRow(ctx, tx, postgresNoLoops+";"+fill(postgresFold, f.vars, vars))
+			return err
+		})
 		if err != nil {
 			return change{}, err
 		}

@@ -50,7 +50,7 @@ func (f *postgresFolder) measure(ctx context.Context) (size Size, err error) {
 }
 
 // spans reports whether a group can lie in several slices.
-func (f *postgresFolder) spans() bool { return f.Period == "" && f.census.old > int64(f.SliceRows) }
+func (f *postgresFolder) spans() bool { return f.period == "" && f.census.old > int64(f.sliceRows) }
 
 func (f *postgresFolder) index(ctx context.Context) error {
 	if !f.spans() {
@@ -87,9 +87,9 @@ func (f *postgresFolder) sweep(ctx context.Context, visit func(slice string) err
 		return nil
 	}
 	all := []string{"true"}
-	if f.census.old > int64(f.SliceRows) {
+	if f.census.old > int64(f.sliceRows) {
 		plan := f.blockSlices
-		if f.Period != "" {
+		if f.period != "" {
 			plan = f.periodSlices
 		}
 		err := transact(ctx, f.db, engine.Read, func(tx engine.Tx) (err error) {
@@ -118,7 +118,7 @@ func (f *postgresFolder) blockSlices(ctx context.Context, tx engine.Tx) (all []s
 		blocks += row[0].Int()
 		return nil
 	}, postgresLeafBlocks, f.table.Name.SQL())
-	sliceBlocks := int64(float64(blocks) * float64(f.SliceRows) / float64(f.census.rows))
+	sliceBlocks := int64(float64(blocks) * float64(f.sliceRows) / float64(f.census.rows))
 	for from := int64(0); ; {
 		if leaves = slices.DeleteFunc(leaves, func(size int64) bool { return size <= from }); len(leaves) == 0 {
 			return all, err
@@ -132,13 +132,13 @@ func (f *postgresFolder) blockSlices(ctx context.Context, tx engine.Tx) (all []s
 // periodSlices packs whole periods into slices. Each is bounded by the positions of its rows too, which spares the
 // rest of the table a scan when periods were written in order.
 func (f *postgresFolder) periodSlices(ctx context.Context, tx engine.Tx) (all []string, err error) {
-	period := of("t", f.Period)
+	period := of("t", f.period)
 	var first string
 	var rows int64
 	var low, high position
 	err = tx.Query(ctx, func(row []engine.Value) error {
 		from, to, value := parsePosition(row[2]), parsePosition(row[3]), postgresLiteral(row[0])
-		if rows == 0 || rows+row[1].Int() > int64(f.SliceRows) || row[0].IsNull() {
+		if rows == 0 || rows+row[1].Int() > int64(f.sliceRows) || row[0].IsNull() {
 			all = append(all, "")
 			first, rows, low, high = value, 0, from, to
 		}

@@ -160,6 +160,7 @@ func Runs(ctx context.Context, db engine.Source, table string) ([]Report, error)
 const (
 	createRuns = `CREATE TABLE {runs} (id bigint PRIMARY KEY, format integer NOT NULL, record text NOT NULL)`
 	insertRun  = `INSERT INTO {runs} SELECT coalesce(max(id), 0) + 1, $1, $2 FROM {runs} RETURNING id`
+	findRun    = `SELECT id FROM {runs} WHERE record = $1`
 	selectRuns = `SELECT id, format, record FROM {runs} ORDER BY id`
 	lockRun    = `UPDATE {runs} SET format = format WHERE id = $1 RETURNING id, format, record`
 	updateRun  = `UPDATE {runs} SET record = $2 WHERE id = $1`
@@ -220,7 +221,11 @@ func createRun(ctx context.Context, db engine.DB, run *record) error {
 		if err != nil {
 			return err
 		}
-		row, err := engine.QueryRow(ctx, tx, onRuns(tx, insertRun), engine.FormatVersion, string(encoded))
+		// An attempt whose answer was lost may have stored it already.
+		row, err := engine.QueryRow(ctx, tx, onRuns(tx, findRun), string(encoded))
+		if err == nil && row == nil {
+			row, err = engine.QueryRow(ctx, tx, onRuns(tx, insertRun), engine.FormatVersion, string(encoded))
+		}
 		if err == nil {
 			run.ID = row[0].Int()
 		}
