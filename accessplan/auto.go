@@ -24,8 +24,6 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 		return p.ReadingType, "it was asked for", nil
 	case small:
 		return RangeScan(), "the table fits in one chunk", nil
-	case leaves[0].columnsOnly && Index().fitting(t) != nil:
-		return Index(), "the role may read only some columns, which rules out physical positions", nil
 	case t.Dialect == engine.SQLite && t.RowID == "" && len(t.Key) == 0:
 		return RangeScan(), "the table has no key and no readable rowid, so it cannot be divided", nil
 	case t.Dialect == engine.SQLite && t.RowID == "":

@@ -41,7 +41,7 @@ func (c ClusterPointer) store(source engine.DB) store {
 
 // Open finds the staged set with this id, or creates it from what fresh returns, and records reader as one of its
 // users. It calls fresh holding no connection. Of callers that create a set at once, all get the chunks and the origin
-// of the same one.
+// of the same one. A set whose list of chunks is damaged is reported and discarded.
 func (c ClusterPointer) Open(ctx context.Context, source engine.DB, id, reader string,
 	fresh func() (chunks []Chunk, origin string, err error),
 ) (*Cluster, error) {
@@ -60,6 +60,12 @@ func (c ClusterPointer) Open(ctx context.Context, source engine.DB, id, reader s
 			return nil, err
 		}
 		cluster, err = s.join(ctx, id, reader, made)
+	}
+	if errors.Is(err, ErrDamaged) {
+		// The caller gets no Cluster to discard.
+		err = errors.Join(err, s.remove(ctx, func(tx storeTx) error {
+			return tx.exec(ctx, `UPDATE {sets} SET id = NULL WHERE id = $1`, id)
+		}))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the cluster store: %w", err)
@@ -83,11 +89,14 @@ func (s store) checkBeside(ctx context.Context, source engine.DB) error {
 	switch {
 	case infos[0].Place != infos[1].Place:
 		return nil
-	case infos[0].Connections == 1:
+	case s.Dialect() == engine.Postgres && infos[0].Connections == 1:
 		return errors.New("staging into the source takes two connections, and its pool has one: " +
 			"enlarge the pool, or put the store in another database")
-	case s.Dialect() != engine.SQLite:
-		return nil
+	case s.Dialect() == engine.Postgres:
+		return nil // That engine keeps one connection free of readers.
+	case infos[0].Connections > 0:
+		return errors.New("readers could take all connections of the source's pool, and leave none for staging: " +
+			"lift the limit with SetMaxOpenConns(0), or put the store in another database")
 	}
 	return s.transact(ctx, engine.Read, func(tx storeTx) error {
 		mode, err := tx.row(ctx, "PRAGMA journal_mode")

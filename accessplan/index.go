@@ -131,7 +131,9 @@ func orderOf(t *engine.Table, index *engine.Index) order {
 		add(rowIDPart(t))
 	case key != nil:
 		for _, p := range key.Parts {
-			add(partOf(t, p))
+			tie := partOf(t, p)
+			tie.loose = t.Dialect == engine.Postgres
+			add(tie)
 		}
 	case t.Dialect == engine.Postgres:
 		add(ctidPart())

@@ -20,8 +20,6 @@ type leaf struct {
 	partition   engine.Name // zero for the table itself
 	rows, bytes int64
 	chunkRows   int64
-	// columnsOnly says that the role was granted some columns and so cannot read physical positions.
-	columnsOnly bool
 }
 
 func (l leaf) fits() bool     { return l.rows <= l.chunkRows }

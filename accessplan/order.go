@@ -26,6 +26,7 @@ type part struct {
 
 	integer  bool // it holds only integers, so any engine compares it alike
 	position bool
+	loose    bool // it breaks ties, and the index does not hold it
 	record   bool // it may be of a composite type, for which IS NULL also means that all fields are
 }
 
@@ -67,13 +68,32 @@ func (a *arguments) any() []any {
 }
 
 // term is a test of one part. It binds its values only when it is written out.
-type term func(*arguments) string
+type term func(bind binder) string
+
+// binder gives the SQL for a value.
+type binder = func(engine.Value) string
 
 // box is a conjunction that an index reads as one stretch: leading parts that are equal, and a range of the next.
-type box []term
+type box struct {
+	terms []term
+	fixed int // the number of leading parts that are equal
+}
 
-func (b box) sql(args *arguments) string {
-	return cmp.Or(sqltext.Join(b, " AND ", func(t term) string { return t(args) }), "TRUE")
+func (b box) sql(bind binder) string {
+	return cmp.Or(sqltext.Join(b.terms, " AND ", func(t term) string { return t(bind) }), "TRUE")
+}
+
+// small tells SQLite that a box has few rows. Its statistics are too coarse to show that, and would overrule the hint
+// if they could see the value.
+func (b box) small() box {
+	if n := len(b.terms); n > 0 {
+		last := b.terms[n-1]
+		b.terms[n-1] = func(bind binder) string {
+			hidden := func(v engine.Value) string { return "CASE WHEN 1 THEN " + bind(v) + " END" }
+			return "likelihood(" + last(hidden) + ", 0.00001)"
+		}
+	}
+	return b
 }
 
 func qualified(t *engine.Table, column string) string {
@@ -93,8 +113,8 @@ func (p part) compare(comparison int, v engine.Value) term {
 		comparison = greater - comparison
 	}
 	operator := cmp.Or(p.operators[comparison], [...]string{"<", "<=", "=", ">=", ">"}[comparison])
-	return func(args *arguments) string {
-		argument := args.bind(v)
+	return func(bind binder) string {
+		argument := bind(v)
 		if p.cast != "" {
 			argument = "CAST(" + argument + " AS " + p.cast + ")"
 		}
@@ -112,7 +132,7 @@ func (p part) null(is bool) term {
 	case is:
 		test = " IS NULL"
 	}
-	return func(*arguments) string { return p.value + test }
+	return func(binder) string { return p.value + test }
 }
 
 func (p part) is(v engine.Value) term {
@@ -126,7 +146,7 @@ func (p part) is(v engine.Value) term {
 // of to.
 func (p part) between(from, to boundary, inclusive bool) []box {
 	fromNull, toNull := from != nil && from[0].IsNull(), to != nil && to[0].IsNull()
-	var values box
+	var values []term
 	switch {
 	case from == nil || fromNull:
 	case inclusive:
@@ -138,16 +158,16 @@ func (p part) between(from, to boundary, inclusive bool) []box {
 		values = append(values, p.compare(less, to[0]))
 	}
 	if values == nil && p.nullable {
-		values = box{p.null(false)}
+		values = []term{p.null(false)}
 	}
 
 	var boxes []box
-	nulls := box{p.null(true)}
+	nulls := box{terms: []term{p.null(true)}}
 	if p.nullable && p.nullsFirst && !toNull && (from == nil || fromNull && inclusive) {
 		boxes = append(boxes, nulls)
 	}
 	if p.nullsFirst && !toNull || !p.nullsFirst && !fromNull {
-		boxes = append(boxes, values)
+		boxes = append(boxes, box{terms: values})
 	}
 	if p.nullable && !p.nullsFirst && to == nil && (!fromNull || inclusive) {
 		boxes = append(boxes, nulls)
@@ -166,8 +186,8 @@ func (o order) between(from, to boundary, inclusive bool) []box {
 	}
 	under := func(v engine.Value, from, to boundary) []box {
 		boxes := tail.between(from, to, inclusive)
-		for i := range boxes {
-			boxes[i] = append(box{head.is(v)}, boxes[i]...)
+		for i, b := range boxes {
+			boxes[i] = box{append([]term{head.is(v)}, b.terms...), b.fixed + 1}
 		}
 		return boxes
 	}
@@ -213,16 +233,18 @@ func (o order) split(ctx context.Context, r Request, cutter func(context.Context
 	if err != nil {
 		return nil, err
 	}
-	return o.chunks(cuts, storage), nil
+	return o.chunks(r.Source.Dialect(), cuts, storage), nil
 }
 
 // chunks writes out cuts, of which the last is open-ended.
-func (o order) chunks(cuts []cut, storage string) []Chunk {
+func (o order) chunks(d engine.Dialect, cuts []cut, storage string) []Chunk {
 	if len(cuts) == 1 {
 		return []Chunk{{Rows: cuts[0].rows}}
 	}
+	// Without hints SQLite may scan the whole table for a union of boxes.
+	hinted := d == engine.SQLite && (len(o) > 1 || o[0].nullable)
 	var portable []string
-	if !slices.ContainsFunc(o, func(p part) bool { return !p.integer }) {
+	if !hinted && !slices.ContainsFunc(o, func(p part) bool { return !p.integer }) {
 		for _, p := range o {
 			portable = append(portable, p.column)
 		}
@@ -233,7 +255,10 @@ func (o order) chunks(cuts []cut, storage string) []Chunk {
 		var args arguments
 		var boxes []string
 		for _, b := range o.between(from, c.end, true) {
-			boxes = append(boxes, b.sql(&args))
+			if hinted {
+				b = b.small()
+			}
+			boxes = append(boxes, b.sql(args.bind))
 		}
 		where := engine.Condition{SQL: cmp.Or(strings.Join(boxes, " OR "), "FALSE"), Args: args}
 		chunks[i] = Chunk{Range: engine.Range{Where: where, Storage: storage, Portable: portable}, Rows: c.rows}

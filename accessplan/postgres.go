@@ -15,16 +15,17 @@ import (
 // A migration that holds the table makes planning fail with a passing fault, not wait in the lock's queue.
 const postgresLockTimeout = `SET LOCAL lock_timeout = '50ms'`
 
-// Statistics give only the rows to a page, which ages well. The pages are counted now.
+// The pages are counted now. Statistics give only the rows to a page, and not once the table has doubled.
 const postgresSizes = postgresLockTimeout + `;
 SELECT c.oid IS NOT NULL,
-       pg_catalog.pg_relation_size(c.oid) / pg_catalog.current_setting('block_size')::int8,
-       pg_catalog.pg_relation_size(c.oid) + coalesce(pg_catalog.pg_relation_size(nullif(c.reltoastrelid, 0)), 0),
-       CASE WHEN c.reltuples > 0 AND c.relpages > 0 THEN c.reltuples::float8 / c.relpages END,
-       CASE WHEN pg_catalog.pg_relation_size(c.oid) <= 1048576 THEN {count} END,
-       NOT pg_catalog.has_table_privilege(c.oid, 'SELECT')
+       pages,
+       heap + coalesce(pg_catalog.pg_relation_size(nullif(c.reltoastrelid, 0)), 0),
+       CASE WHEN c.relpages > pages / 2 AND c.reltuples >= c.relpages THEN c.reltuples::float8 / c.relpages END,
+       CASE WHEN heap <= 1048576 THEN {count} END
 FROM pg_catalog.unnest(ARRAY[{names}]::text[]) WITH ORDINALITY AS leaf (name, n)
 LEFT JOIN pg_catalog.pg_class c ON c.oid = pg_catalog.to_regclass(leaf.name)
+CROSS JOIN LATERAL pg_catalog.pg_relation_size(c.oid) AS heap
+CROSS JOIN LATERAL pg_catalog.int8div(heap, pg_catalog.current_setting('block_size')::int8) AS pages
 ORDER BY leaf.n`
 
 // samplePages is how many pages are read for the rows to a page, where there are no statistics.
@@ -49,7 +50,7 @@ func measurePostgres(ctx context.Context, source engine.Source, t *engine.Table)
 		return tx.Query(ctx, func(row []engine.Value) error {
 			r := requests[len(leaves)]
 			exists, pages, density, counted := row[0].Bool(), row[1].Int(), row[3], row[4]
-			l := leaf{partition: r.Partition, bytes: row[2].Int(), columnsOnly: row[5].Bool()}
+			l := leaf{partition: r.Partition, bytes: row[2].Int()}
 			switch {
 			case !exists:
 				return fmt.Errorf("%s: %w", r.Relation(), engine.ErrNotFound)
@@ -129,10 +130,10 @@ func splitPages(ctx context.Context, r Request) ([]Chunk, error) {
 			cuts[i].end = boundary{engine.TextValue(fmt.Sprintf("(%d,0)", page))}
 		}
 	}
-	return order{ctidPart()}.chunks(cuts, storage), nil
+	return order{ctidPart()}.chunks(engine.Postgres, cuts, storage), nil
 }
 
-func ctidPart() part { return part{value: "ctid", cast: "pg_catalog.tid", position: true} }
+func ctidPart() part { return part{value: "ctid", cast: "pg_catalog.tid", position: true, loose: true} }
 
 // filterShare is the server's guess at the share of the rows that the filter keeps.
 func filterShare(ctx context.Context, r Request) (float64, error) {

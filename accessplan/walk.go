@@ -15,6 +15,9 @@ import (
 const (
 	stepQuery  = `SELECT {values} FROM {from} WHERE {filter} AND {box} ORDER BY {order} LIMIT 1 OFFSET {skip}`
 	countQuery = `SELECT count(*) FROM (SELECT 1 FROM {from} WHERE {filter} AND {box} LIMIT {skip}) AS few`
+	runQuery   = `
+SELECT place FROM (SELECT ctid AS place, row_number() OVER (ORDER BY ctid) AS n FROM {from} WHERE {filter} AND {box}) AS run
+WHERE n % {skip} = 0 ORDER BY n`
 
 	// Under a filter that keeps little, one step could cross the whole table and hold up a migration all the while.
 	postgresStepTimeout = `SET LOCAL statement_timeout = '1s'`
@@ -72,7 +75,34 @@ func (w *walker) walk(ctx context.Context) ([]cut, error) {
 			return append(cuts, cut{w.end, rows + passed}), nil
 		}
 		cuts, w.at = append(cuts, cut{next, w.ChunkRows}), next
+		run, err := w.crossRun(ctx)
+		if err != nil {
+			return nil, err
+		}
+		cuts = append(cuts, run...)
 	}
+}
+
+// crossRun cuts the rest of a run of equal values in one pass if only ctids tell its rows apart. No index has those in
+// order, so each step would sort the run anew.
+func (w *walker) crossRun(ctx context.Context) (cuts []cut, err error) {
+	last := len(w.order) - 1
+	if tie := w.order[last]; !tie.position || !tie.loose {
+		return nil, nil
+	}
+	var args arguments
+	vars, err := w.vars(w.order.between(w.at, w.end, false)[0], w.Filter, w.ChunkRows, &args)
+	if err != nil {
+		return nil, err
+	}
+	err = w.look(ctx, func(tx engine.Tx) error {
+		return tx.Query(ctx, func(row []engine.Value) error {
+			w.at = append(w.at[:last:last], row[0].Clone())
+			cuts = append(cuts, cut{w.at, w.ChunkRows})
+			return nil
+		}, sqltext.Fill(runQuery, vars), args.any()...)
+	})
+	return cuts, err
 }
 
 // advance passes skip rows that meet the filter, and returns the next. If there is none it says how many it passed.
@@ -103,14 +133,15 @@ func (w *walker) advance(ctx context.Context, skip int64) (next boundary, passed
 }
 
 // horizon is the row a chunk's length after from, whatever the filter, or nil if the stretch ends before it.
-func (w walker) horizon(ctx context.Context, from boundary) (boundary, error) {
-	w.at = from
-	horizon, _, err := w.step(ctx, w.order.between(from, w.end, false), engine.Condition{}, w.ChunkRows, false)
+func (w *walker) horizon(ctx context.Context, from boundary) (boundary, error) {
+	scout := *w
+	scout.at = from
+	horizon, _, err := scout.step(ctx, w.order.between(from, w.end, false), engine.Condition{}, w.ChunkRows, false)
 	return horizon, err
 }
 
 // step asks box by box: each is one stretch of the index, which their union would not be to a query planner.
-func (w walker) step(ctx context.Context, boxes []box, filter engine.Condition, skip int64, limited bool) (
+func (w *walker) step(ctx context.Context, boxes []box, filter engine.Condition, skip int64, limited bool) (
 	next boundary, passed int64, err error,
 ) {
 	err = w.look(ctx, func(tx engine.Tx) error {
@@ -138,23 +169,19 @@ func (w walker) step(ctx context.Context, boxes []box, filter engine.Condition, 
 	return next, passed, err
 }
 
-func (w walker) ask(ctx context.Context, tx engine.Tx, query string, b box, filter engine.Condition, skip int64) (
+func (w *walker) ask(ctx context.Context, tx engine.Tx, query string, b box, filter engine.Condition, skip int64) (
 	[]engine.Value, error,
 ) {
 	var args arguments
-	where, err := filter.Expand(tx.Dialect(), args.bind)
+	vars, err := w.vars(b, filter, skip, &args)
 	if err != nil {
 		return nil, err
-	}
-	vars := sqltext.Vars{
-		"from": w.from(), "filter": where, "box": b.sql(&args), "order": w.order.orderBy(),
-		"skip": strconv.FormatInt(skip, 10),
 	}
 	if query == stepQuery {
 		values := []string{w.order.values()}
 		for _, neighbour := range w.neighbours() {
 			for i, p := range w.order[:len(w.order)-1] {
-				values = append(values, p.is(neighbour[i])(&args))
+				values = append(values, p.is(neighbour[i])(args.bind))
 			}
 		}
 		vars["values"] = strings.Join(values, ", ")
@@ -162,13 +189,26 @@ func (w walker) ask(ctx context.Context, tx engine.Tx, query string, b box, filt
 	return engine.QueryRow(ctx, tx, sqltext.Fill(query, vars), args.any()...)
 }
 
-func (w walker) neighbours() []boundary {
+func (w *walker) vars(b box, filter engine.Condition, skip int64, args *arguments) (sqltext.Vars, error) {
+	where, err := filter.Expand(w.Source.Dialect(), args.bind)
+	sorted := w.order
+	if sorted[b.fixed].loose {
+		// Within a run the key's own index gives the order, but PostgreSQL does not see that a NULL is constant.
+		sorted = sorted[slices.IndexFunc(sorted, func(p part) bool { return p.loose }):]
+	}
+	return sqltext.Vars{
+		"from": w.from(), "filter": where, "box": b.sql(args.bind), "order": sorted.orderBy(),
+		"skip": strconv.FormatInt(skip, 10),
+	}, err
+}
+
+func (w *walker) neighbours() []boundary {
 	return slices.DeleteFunc([]boundary{w.at, w.end}, func(b boundary) bool { return b == nil })
 }
 
 // respell turns a row of stepQuery into a boundary, with its neighbours' spelling of the leading values that the
 // database found equal to theirs.
-func (w walker) respell(row []engine.Value) boundary {
+func (w *walker) respell(row []engine.Value) boundary {
 	n := len(w.order)
 	found, same := boundary(row[:n:n]), row[n:]
 	for k, neighbour := range w.neighbours() {
