@@ -63,7 +63,7 @@ func (s *sinkTx) CreateIndex(ctx context.Context, t *engine.Table, index engine.
 		index.Primary, index.Unique, index.Constraint, index.Options = false, false, false, ""
 		more, err := s.CreateIndex(ctx, t, index)
 		return append(omitted, more...), err
-	case lacking(err) && !onKey:
+	case (lacking(err) || sqlState(err) == stateTooLarge) && !onKey:
 		omitted.add(t, "index %s (%v)", index.Name, err)
 	default:
 		return nil, fmt.Errorf("index %s: %w", t.Name, err)

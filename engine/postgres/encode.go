@@ -170,13 +170,14 @@ func (c *codec) misfit(v engine.Value) error {
 
 // encoder writes rows in a format of COPY.
 type encoder struct {
-	key    engine.Key
-	codecs []*codec
+	key      engine.Key
+	codecs   []*codec
+	textOnly bool
 }
 
 // format is binary, which costs the server half as much, unless a column has a type that only the server can read.
 func (e encoder) format() engine.CopyFormat {
-	if slices.ContainsFunc(e.codecs, func(c *codec) bool { return c.oid == 0 }) {
+	if e.textOnly || slices.ContainsFunc(e.codecs, func(c *codec) bool { return c.oid == 0 }) {
 		return engine.CopyText
 	}
 	return engine.CopyBinary

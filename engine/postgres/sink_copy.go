@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
@@ -23,6 +22,8 @@ type destination struct {
 	// only names the table without its inheritance children, but with its partitions.
 	only   string
 	shapes map[string]shape
+	// builtIn has the type of each column whose type is built in, and so has one name under any search path.
+	builtIn map[string]string
 	// extras are the columns that only the target has, and stores.
 	extras []string
 	// referenced says that a foreign key to the table is in force. cascade names one that would act on a delete.
@@ -35,7 +36,8 @@ const openDestinationSQL = `
 LOCK TABLE ONLY {table} IN ROW EXCLUSIVE MODE;
 SELECT * FROM ONLY {table} LIMIT 0;
 SELECT relkind = 'p' FROM pg_class WHERE oid = {oid};
-SELECT attname FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped AND attgenerated = ''`
+SELECT attname, attgenerated = '', CASE WHEN atttypid < 16384 THEN format_type(atttypid, atttypmod) END
+FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped`
 
 // A referenced table has triggers, which are indexed by table as pg_constraint.confrelid is not.
 const referencesSQL = `
@@ -55,7 +57,7 @@ func (s *sinkTx) open(ctx context.Context, t *engine.Table) (*destination, error
 	} else if err != nil {
 		return nil, err
 	}
-	d := &destination{sinkTx: s, table: t, only: "ONLY " + t.Name.SQL(), shapes: map[string]shape{}}
+	d := &destination{sinkTx: s, table: t, only: "ONLY " + t.Name.SQL(), shapes: map[string]shape{}, builtIn: map[string]string{}}
 	for _, field := range answers[1].fields {
 		d.shapes[field.Name] = wireShape(field.DataTypeOID, field.TypeModifier)
 	}
@@ -63,7 +65,8 @@ func (s *sinkTx) open(ctx context.Context, t *engine.Table) (*destination, error
 		d.only = t.Name.SQL()
 	}
 	for _, row := range answers[3].rows {
-		if t.Column(row[0]) == nil {
+		d.builtIn[row[0]] = row[2]
+		if t.Column(row[0]) == nil && row[1] == "t" {
 			d.extras = append(d.extras, row[0])
 		}
 	}
@@ -106,6 +109,7 @@ func (d *destination) encoder(columns []engine.Column, feed engine.Feed) (encode
 		if !found {
 			return encoder{}, fmt.Errorf("target table %s has no column %s; add it again, or reload", d.table.Name, column.Name)
 		}
+		column.Type = cmp.Or(d.builtIn[column.Name], column.Type)
 		e.codecs = append(e.codecs, newCodec(d.table, column, s, feed.Dialect, feed.Columns[i]))
 	}
 	return e, nil
@@ -122,15 +126,15 @@ func (e encoder) relayFormat(feed engine.Feed) engine.CopyFormat {
 		fromShape := parseShape(from.Type)
 		same := fromShape == c.shape && c.oid != 0
 		if fromShape.oid == 0 && c.sameType { // a domain, or a type that we do not know
-			same = c.oid == 0 || c.known().kind == from.Kind &&
-				(c.oid != pgtype.NumericOID || c.size == from.Precision && c.scale == from.Scale)
+			sameDigits := c.size == from.Precision && c.scale == from.Scale
+			same = c.oid == 0 || c.known().kind == from.Kind && (sameDigits || from.Kind == engine.KindText)
 		}
 		holds := c.holds(fromShape)
 		if c.oid == 0 {
 			holds, _ = typeHolds(c.column.Type, from.Type)
 		}
 		switch {
-		case same && !from.TextOnly && !c.column.TextOnly:
+		case same && !from.TextOnly && !e.textOnly:
 		case same, holds && !spelledApart(from.Kind, c.shape):
 			format = engine.CopyText
 		default:
@@ -165,6 +169,12 @@ func (d *destination) load(ctx context.Context, into string, feed engine.Feed, f
 	e, err := d.encoder(d.table.Written(), feed)
 	if err != nil {
 		return 0, err
+	}
+	// Binary COPY wants a binary reader even for the columns that it is not given, and a few types have none.
+	for name, s := range d.shapes {
+		if c := d.table.Column(name); s.oid == 0 && (c == nil || c.TextOnly) {
+			e.textOnly = true
+		}
 	}
 	return d.copyIn(ctx, into, e, feed, first...)
 }

@@ -19,6 +19,7 @@ const (
 	stateUnique       = "23505"
 	stateNoPrivilege  = "42501"
 	stateNoTable      = "42P01"
+	stateTooLarge     = "54000"
 	stateNoSchema     = "3F000"
 	stateTableExists  = "42P07"
 	stateObjectExists = "42710"
