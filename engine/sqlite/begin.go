@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tablerelay/tablerelay/engine"
 )
 
@@ -33,21 +35,40 @@ func (p pragma) sql() string { return fmt.Sprintf("PRAGMA %s = %d", p.name, p.va
 
 // Begin starts a transaction. Read is deferred; Write and WriteLazily are IMMEDIATE.
 func (e *Engine) Begin(ctx context.Context, mode engine.Mode) (engine.Tx, error) {
-	tx, err := e.begin(ctx, mode)
+	var queue *semaphore.Weighted
+	switch mode {
+	case engine.Read:
+		queue = e.readers()
+	case engine.Write, engine.WriteLazily:
+		queue = e.writer
+	case engine.Autocommit:
+	}
+	tx, err := e.begin(ctx, mode, queue)
 	if err != nil {
 		return nil, err
 	}
 	return tx, nil
 }
 
-func (e *Engine) begin(ctx context.Context, mode engine.Mode, settings ...pragma) (*transaction, error) {
+// look runs a brief read. It waits for nothing else, so it may take a pool's last connection.
+func (e *Engine) look(ctx context.Context, read func(*transaction) error) error {
+	tx, err := e.begin(ctx, engine.Read, nil)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	return read(tx)
+}
+
+// begin takes its turn in the queue, if there is one, before it takes a connection: those who wait hold none.
+func (e *Engine) begin(ctx context.Context, mode engine.Mode, queue *semaphore.Weighted, settings ...pragma,
+) (*transaction, error) {
 	l := &lease{mode: mode, leave: func() {}}
-	if l.writes() {
-		// The turn comes before the connection, so that waiting writers leave the pool to readers.
-		if err := e.writer.Acquire(ctx, 1); err != nil {
+	if queue != nil {
+		if err := queue.Acquire(ctx, 1); err != nil {
 			return nil, err
 		}
-		l.leave = func() { e.writer.Release(1) }
+		l.leave = func() { queue.Release(1) }
 	}
 	conn, err := e.connect(ctx, mode)
 	if err != nil {
@@ -55,7 +76,7 @@ func (e *Engine) begin(ctx context.Context, mode engine.Mode, settings ...pragma
 		return nil, classify(err)
 	}
 	l.rawLink = rawLink{conn}
-	tx := &transaction{link: l.rawLink, end: l.end, guarded: l.writes()}
+	tx := &transaction{link: l.rawLink, end: l.end, guarded: mode == engine.Write || mode == engine.WriteLazily}
 	if err := l.start(ctx, settings); err != nil {
 		tx.Rollback()
 		return nil, err
@@ -82,8 +103,6 @@ type lease struct {
 	original []pragma
 	leave    func()
 }
-
-func (l *lease) writes() bool { return l.mode == engine.Write || l.mode == engine.WriteLazily }
 
 func (l *lease) start(ctx context.Context, settings []pragma) error {
 	if err := l.set(ctx, pragma{"busy_timeout", busyTimeout.Milliseconds()}); err != nil {

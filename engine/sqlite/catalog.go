@@ -139,7 +139,7 @@ func (e *Engine) Describe(ctx context.Context, name string) (table *engine.Table
 	if len(ws) == 1 {
 		spellings = append(spellings, engine.Name{Name: ws[0].name()})
 	}
-	err = engine.Transact(ctx, e, engine.Read, func(tx engine.Tx) error {
+	err = e.look(ctx, func(tx *transaction) error {
 		for _, spelling := range spellings {
 			tables, err := tx.DescribeAll(ctx, []engine.Name{spelling})
 			if err != nil {

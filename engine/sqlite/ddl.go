@@ -31,8 +31,12 @@ type checkText struct {
 // parseTable reads a statement that SQLite has accepted. Given anything else it finds what it can.
 func parseTable(sql string) tableText {
 	var table tableText
-	for _, item := range lex(sql).group().inside().split(",") {
+	items := lex(sql).group().inside().split(",")
+	for i, item := range items {
 		if item[0].isAny("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN") {
+			if len(item) == 2 && item[0].Is("CHECK") || len(item) == 4 && item[2].Is("CHECK") {
+				item[0].from = items[max(i, 1)-1].end() // A check that stands alone goes with its comma.
+			}
 			table.parseConstraints(sql, item, &columnText{})
 			continue
 		}

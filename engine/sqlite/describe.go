@@ -76,7 +76,7 @@ func (d *described) readColumns(ctx context.Context, tx *transaction, _ schema) 
 const selectIndexes = `
 SELECT i.name, i."unique", i.origin, p.seqno, p.name, p."desc", p.coll
 FROM pragma_index_list($1, 'main') AS i, pragma_index_xinfo(i.name, 'main') AS p
-WHERE p.key
+WHERE p.key AND i.name NOT GLOB 'tablerelay_*'
 ORDER BY i.origin <> 'pk', i.name, p.seqno`
 
 func (d *described) readIndexes(ctx context.Context, tx *transaction, s schema) error {

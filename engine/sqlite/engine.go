@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -34,14 +36,24 @@ type Engine struct {
 	// blank, if set, is an empty database that readers see for as long as the file does not exist.
 	blank *sql.DB
 
-	// writer queues our own writers, which SQLite would leave to poll for its lock. It guards targets too.
+	// writer queues our own writers, which SQLite would leave to poll for its lock.
 	writer  *semaphore.Weighted
-	targets targetCache
+	targets atomic.Pointer[targetCache] // nil while a writer has it
+
+	// readers keeps one connection of a limited pool from readers, who may be waiting for a writer.
+	readers func() *semaphore.Weighted
 }
 
 // New uses a pool of the driver modernc.org/sqlite. It never closes the pool, and each connection goes back with the
 // settings that it came with.
-func New(db *sql.DB) *Engine { return &Engine{db: db, writer: semaphore.NewWeighted(1)} }
+func New(db *sql.DB) *Engine {
+	return &Engine{db: db, writer: semaphore.NewWeighted(1), readers: sync.OnceValue(func() *semaphore.Weighted {
+		if limit := db.Stats().MaxOpenConnections; limit > 0 {
+			return semaphore.NewWeighted(int64(max(limit-1, 1)))
+		}
+		return semaphore.NewWeighted(math.MaxInt64)
+	})}
+}
 
 // Open uses a file that exists. It never creates the file or changes its journal mode.
 func Open(path string) (*Engine, error) {
@@ -164,7 +176,7 @@ func (e *Engine) file(ctx context.Context) (string, error) {
 		return *path, nil
 	}
 	var path string
-	err := engine.Transact(ctx, e, engine.Read, func(tx engine.Tx) error {
+	err := e.look(ctx, func(tx *transaction) error {
 		file, err := scalar(ctx, tx, "SELECT file FROM pragma_database_list WHERE name = 'main'")
 		path = text(file)
 		return err
@@ -187,7 +199,7 @@ func (e *Engine) Info(ctx context.Context) (engine.Info, error) {
 	}
 	place := sqltext.Digest(path)
 	info := engine.Info{ID: place, Place: place, Label: "sqlite:" + path, Connections: e.db.Stats().MaxOpenConnections}
-	err = engine.Transact(ctx, e, engine.Read, func(tx engine.Tx) error {
+	err = e.look(ctx, func(tx *transaction) error {
 		row, err := engine.QueryRow(ctx, tx, "SELECT sqlite_version(), journal_mode FROM pragma_journal_mode")
 		if err != nil {
 			return err

@@ -13,16 +13,14 @@ import (
 
 // Examine checks a selection without reading rows. A name in double quotes must be a column's, never a string.
 func (e *Engine) Examine(ctx context.Context, t *engine.Table, sel engine.Selection) (engine.Examination, error) {
-	tx, err := e.begin(ctx, engine.Read)
-	if err != nil {
-		return engine.Examination{}, err
-	}
-	defer tx.Rollback()
 	sel.Columns = slices.Clone(selectedColumns(t, sel))
-	sql, args, err := tx.selectSQL(ctx, t, sel)
-	if err == nil {
-		_, err = tx.Exec(ctx, sql+" LIMIT 0", args...)
-	}
+	err := e.look(ctx, func(tx *transaction) error {
+		sql, args, err := tx.selectSQL(ctx, t, sel)
+		if err == nil {
+			_, err = tx.Exec(ctx, sql+" LIMIT 0", args...)
+		}
+		return err
+	})
 	if err != nil {
 		return engine.Examination{}, fmt.Errorf("select from %s: %w", t.Name, err)
 	}

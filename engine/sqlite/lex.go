@@ -108,8 +108,10 @@ func (ws words) in(sql string) string {
 	if len(ws) == 0 {
 		return ""
 	}
-	return sql[ws[0].from:ws[len(ws)-1].to]
+	return sql[ws[0].from:ws.end()]
 }
+
+func (ws words) end() int { return ws[len(ws)-1].to }
 
 // statements splits a script. A trigger runs to the END that follows a semicolon.
 func statements(script string) []string {

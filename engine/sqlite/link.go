@@ -176,3 +176,15 @@ func driverArgs(args []any) ([]any, error) {
 	}
 	return converted, nil
 }
+
+// isRowFault reports whether a statement was refused for the values of a row.
+func isRowFault(err error) bool {
+	code := resultCode(err)
+	return code == sqlite3.SQLITE_CONSTRAINT || code == sqlite3.SQLITE_MISMATCH || code == sqlite3.SQLITE_TOOBIG
+}
+
+// isUnknown reports whether a statement names something that the database lacks, such as a function or a collation.
+func isUnknown(err error) bool {
+	return resultCode(err) == sqlite3.SQLITE_ERROR &&
+		containsAny(err.Error(), "no such function", "no such collation", "no such column", "unknown function")
+}
