@@ -107,6 +107,7 @@ func builderChecks() []check[*sinkFixture] {
 			t := f.create(f.people("people"))
 			f.insert(f.createStage(t), row{7, "left over"})
 			stage := f.createStage(t)
+			stage.Column("id").NotNull = false // a sink may check this itself; the stage must not
 			f.insert(stage, row{1, "old"}, row{1, "new"}, row{2, "a"}, row{2, "b"}, row{nil, "no key"}, row{3, "cy"})
 			f.merge(stage, f.keys(stage, row{1}, row{2}, row{nil}), row{1, "newest"})
 			f.requireRows(stage, row{1, "newest"}, row{3, "cy"})
