@@ -68,7 +68,11 @@ func putKeyFirst(d *engine.Table) {
 		key.Parts = append(key.Parts, engine.IndexPart{Column: name})
 	}
 	onKey := func(x engine.Index) bool {
-		return x.Unique && x.Where == "" && slices.Equal(x.Columns(), []string(d.Key))
+		columns := x.Columns()
+		if d.PartitionBy != "" { // the columns of the partition key may follow
+			columns = columns[:min(len(columns), len(d.Key))]
+		}
+		return x.Unique && x.Where == "" && slices.Equal(columns, []string(d.Key))
 	}
 	i := slices.IndexFunc(d.Indexes, func(x engine.Index) bool { return x.Primary && onKey(x) })
 	if i < 0 {

@@ -49,8 +49,9 @@ SELECT json_build_object(
 		SELECT FROM pg_class l WHERE l.oid = ANY (tree.oids) AND l.relkind = 'r' AND l.relreplident <> 'f'
 			AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = l.oid
 				AND (i.indisreplident OR i.indisprimary AND l.relreplident = 'd'))
-			AND EXISTS (SELECT FROM pg_publication p, pg_get_publication_tables(p.pubname::text) r(relid)
-				WHERE p.pubdelete AND r.relid = ANY (tree.oids))),
+			AND EXISTS (SELECT FROM pg_publication p JOIN pg_publication_tables r USING (pubname)
+				JOIN pg_class m ON m.relname = r.tablename AND m.relnamespace = to_regnamespace(quote_ident(r.schemaname))
+				WHERE p.pubdelete AND m.oid = ANY (tree.oids))),
 	'firing', ARRAY(
 		SELECT format('trigger %I', g.tgname) FROM pg_trigger g JOIN pg_proc f ON f.oid = g.tgfoid
 		WHERE g.tgrelid = ANY (tree.oids) AND NOT g.tgisinternal AND g.tgenabled IN ('A', {firing})

@@ -83,3 +83,16 @@ func TestDesignInspectRefuses(t *testing.T) {
 	require.ErrorContains(t, sites[0].Err, "cycle")
 	require.ErrorContains(t, sites[1].Err, "cycle")
 }
+
+func TestDesignKeepsKeysApart(t *testing.T) {
+	db := newSink(t, "CREATE TABLE a (k text PRIMARY KEY); CREATE TABLE b (k timestamp PRIMARY KEY)")
+	typeless := []engine.Column{{Name: "k", Kind: engine.KindOther}}
+	for name, spellings := range map[string][]any{"a": {"1", 1}, "b": {"2024-01-02 03:04:00", "2024-01-02T03:04"}} {
+		table := db.table(name)
+		require.NoError(t, db.insert(table, sinkFeed(engine.SQLite, typeless, spellings[0])))
+		other := sinkFeed(engine.SQLite, typeless, spellings[1])
+		require.ErrorIs(t, db.merge(table, other, other), engine.ErrMisfit)
+		require.NoError(t, db.merge(table, other, sinkFeed(engine.SQLite, typeless)))
+		assert.Len(t, db.rows("TABLE "+name), 1)
+	}
+}

@@ -87,12 +87,17 @@ func (c *codec) encode(buf []byte, v engine.Value) ([]byte, bool) {
 	case pgtype.UUIDOID:
 		return c.appendUUID(buf, v)
 	case pgtype.ByteaOID:
-		return append(buf, c.spell(v)...), true
+		return append(buf, c.spell(v)...), c.takesClass(v, engine.Blob)
 	case pgtype.JSONBOID:
 		buf = append(buf, 1) // the version of jsonb's binary form
 	}
 	text := c.spell(v)
-	return append(buf, text...), v.Class() != engine.Blob && c.fitsText(text)
+	return append(buf, text...), v.Class() != engine.Blob && c.takesClass(v, engine.Text) && c.fitsText(text)
+}
+
+// takesClass lets only the column's own class into a key whose source tells 1 from '1'.
+func (c *codec) takesClass(v engine.Value, own engine.Class) bool {
+	return v.Class() == own || !c.typeless || !c.oneSpelling
 }
 
 func (c *codec) fitsText(text []byte) bool {
@@ -152,6 +157,8 @@ func (c *codec) misfit(v engine.Value) error {
 	switch text := v.Bytes(); {
 	case v.IsNull():
 		why = "NULL in a NOT NULL column"
+	case c.typeless && c.oneSpelling:
+		why = fmt.Sprintf("%.80q in a key of type %s, which must not mix numbers, text and blobs unless a rule names its type", v, holder)
 	case v.Class() == engine.Blob:
 		why = fmt.Sprintf("a blob of %d bytes in a column of type %s", len(text), holder)
 	case bytes.IndexByte(text, 0) >= 0:
