@@ -1,6 +1,10 @@
 package queue
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/tablerelay/tablerelay/engine"
+)
 
 // Errors that callers tell apart with errors.Is.
 var (
@@ -38,5 +42,5 @@ func Fatal(err error) error {
 
 func isFatal(err error) bool {
 	var fatal fatalError
-	return errors.As(err, &fatal) || errors.Is(err, ErrRestored)
+	return errors.As(err, &fatal) || errors.Is(err, ErrRestored) || errors.Is(err, engine.ErrNewerFormat)
 }

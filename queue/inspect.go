@@ -144,7 +144,7 @@ func startOfDay(t time.Time, daysLater int) time.Time {
 var errLimit = errors.New("the limit must be at least 1")
 
 // Peek returns the next entries that the subscriber will get, in order, and changes nothing. It returns fewer than
-// limit if their payloads pass 16 MB.
+// limit if their payloads pass 8 MB.
 func (s Subscriber) Peek(ctx context.Context, limit int) (entries []Entry, err error) {
 	err = s.use(ctx, "peek for", engine.Read, func(tx engine.Tx) error {
 		if limit < 1 {
@@ -160,24 +160,33 @@ func (s Subscriber) Peek(ctx context.Context, limit int) (entries []Entry, err e
 			return err
 		}
 		since := state.Consumers[0].Confirmed
+		gather := func(p progress) error {
+			for scanner := s.newScanner(r.settings, since, p); !scanner.ended(); {
+				if _, full := cut(entries, limit); full {
+					break
+				}
+				more, err := scanner.read(ctx, tx)
+				if err != nil {
+					return err
+				}
+				entries = append(entries, more...)
+			}
+			return nil
+		}
 		if !r.progress.Until.IsZero() {
-			unfinished := s.newReader(r.settings, since, r.progress)
-			err = unfinished.fill(ctx, tx, limit)
-			if entries = unfinished.take(limit); err != nil || !unfinished.exhausted() {
+			if err := gather(r.progress); err != nil {
 				return err
 			}
 			since = r.progress.Until
 		}
-		span, err := s.Topic.dialect().span(ctx, &Batch{Tx: tx, Position: state.Position, Consumer: c}, since)
+		later, err := s.Topic.dialect().span(ctx, &Batch{Tx: tx, Position: state.Position, Consumer: c}, since)
 		if err != nil {
 			return err
 		}
-		later := s.newReader(r.settings, since, span)
-		err = later.fill(ctx, tx, limit-len(entries))
-		entries = append(entries, later.take(limit-len(entries))...)
-		return err
+		return gather(later)
 	})
-	return entries, err
+	n, _ := cut(entries, limit)
+	return entries[:n], err
 }
 
 // DeadLetters lists up to limit of the entries that were set aside, those with ids above after, in order.

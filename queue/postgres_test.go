@@ -350,3 +350,21 @@ func TestOrderIsThatOfEnqueuingNotOfTransactionIDs(t *testing.T) {
 	require.NoError(t, step(t, sub, got.handler()))
 	require.Equal(t, [][]string{{"early"}, {"late", "first"}, {"second"}}, got.packages)
 }
+
+func TestAnEntryThatFailsAtCommitIsSetAside(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	topic := created(t, db)
+	sub := subscribed(t, topic, "s", queue.Settings{PackageSize: 1, MaxAttempts: 1})
+	db.Exec(t, `CREATE TABLE sink (payload text UNIQUE DEFERRABLE INITIALLY DEFERRED)`)
+	enqueue(t, topic, "a", "a", "b")
+	require.NoError(t, step(t, sub, queue.Packages(func(ctx context.Context, p *queue.Package) error {
+		tx, err := p.Tx(ctx)
+		if err == nil {
+			_, err = tx.Exec(ctx, `INSERT INTO sink VALUES ($1)`, string(p.Entries[0].Payload))
+		}
+		return err
+	})))
+	require.Equal(t, []string{"a", "b"}, db.Strings(t, `SELECT payload FROM sink ORDER BY 1`))
+	require.Equal(t, int64(1), topicStatus(t, topic).Subscribers[0].DeadLetters)
+}

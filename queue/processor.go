@@ -81,7 +81,8 @@ func (p Processor) Step(ctx context.Context) error {
 // Run steps whenever there are entries, and at least once a second, until the context ends, and returns its error.
 // Only one Run works a consumer at a time; another waits as a standby, and takes over.
 //
-// Failures are logged and retried with backoff, except ErrRestored and those marked by Fatal, which Run returns.
+// Failures are logged and retried with backoff, except those that Run returns: ErrRestored,
+// engine.ErrNewerFormat and any marked by Fatal.
 func (p Processor) Run(ctx context.Context) error {
 	if err := p.validate(); err != nil {
 		return err

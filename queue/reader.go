@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -11,15 +12,15 @@ import (
 const (
 	// One query reads up to this many entries, which spreads its cost over several packages.
 	readRows = 4000
-	// The payloads of a package, and of all that is read ahead, come to no more than this and one entry.
-	readBytes = 16 << 20
-	// Small payloads share allocations of this size.
+	// The payloads of one read, and of one package, come to no more than this and one entry.
+	readBytes = 8 << 20
+	// Small payloads share allocations of up to this size.
 	arenaBytes = 64 << 10
 )
 
-// reader reads a batch's entries in the order of their ids. It keeps no transaction open between reads: the batch's
-// two snapshots pick the same entries in any later one.
-type reader struct {
+// scanner reads a batch's entries in the order of their ids. It needs no one transaction: the batch's two snapshots
+// pick the same entries in any later one.
+type scanner struct {
 	topic Topic
 	where string
 	// Ids above scanned and up to last are yet to be read.
@@ -30,93 +31,141 @@ type reader struct {
 	window int64
 	limit  int
 
-	ahead      []Entry
-	aheadBytes int
-	arena      []byte
+	arena []byte
 }
 
-func (s Subscriber) newReader(settings Settings, since Position, p progress) *reader {
-	return &reader{
+func (s Subscriber) newScanner(settings Settings, since Position, p progress) *scanner {
+	return &scanner{
 		topic: s.Topic, where: s.Topic.dialect().within(since, p.Until) + " AND " + s.takes(settings),
 		scanned: p.After, last: p.Last, window: readRows, limit: min(settings.PackageSize, readRows),
 	}
 }
 
-func (r *reader) exhausted() bool { return len(r.ahead) == 0 && r.scanned >= r.last }
-
-func (r *reader) lacks(n int) bool {
-	return len(r.ahead) < n && r.aheadBytes < readBytes && r.scanned < r.last
-}
-
-// take removes up to n entries from those that are read ahead.
-func (r *reader) take(n int) []Entry {
-	n = min(n, len(r.ahead))
-	entries := r.ahead[:n:n]
-	r.ahead = r.ahead[n:]
-	for _, entry := range entries {
-		r.aheadBytes -= len(entry.Payload)
-	}
-	return entries
-}
-
-// fill reads ahead until there are n entries, or their bytes are too many, or the batch ends.
-func (r *reader) fill(ctx context.Context, tx engine.Tx, n int) error {
-	for r.lacks(n) {
-		if err := r.read(ctx, tx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (s *scanner) ended() bool { return s.scanned >= s.last }
 
 const selectEntries = `
 	SELECT {id}, kind, payload, enqueued FROM (SELECT * FROM {table0} UNION ALL SELECT * FROM {table1}) entries
 	WHERE {id} > {from} AND {id} <= {to} AND {where} ORDER BY {id} LIMIT {limit}`
 
-func (r *reader) read(ctx context.Context, tx engine.Tx) error {
-	to := r.scanned + min(r.window, r.last-r.scanned)
-	query := r.topic.fill(selectEntries, sqltext.Vars{
-		"from": number(r.scanned), "to": number(to), "where": r.where, "limit": number(int64(r.limit)),
+// read returns the entries of the next window, which may have none.
+func (s *scanner) read(ctx context.Context, tx engine.Tx) ([]Entry, error) {
+	to := s.scanned + min(s.window, s.last-s.scanned)
+	query := s.topic.fill(selectEntries, sqltext.Vars{
+		"from": number(s.scanned), "to": number(to), "where": s.where, "limit": number(int64(s.limit)),
 	})
-	// A new slice lets go of the entries that were handed over.
-	r.ahead = append(make([]Entry, 0, len(r.ahead)+int(min(int64(r.limit), to-r.scanned))), r.ahead...)
-	var rows, kept int
+	entries := make([]Entry, 0, min(int64(s.limit), to-s.scanned))
+	var bytes int
 	var kind string
 	err := tx.Query(ctx, func(row []engine.Value) error {
-		if rows++; r.aheadBytes >= readBytes {
+		if bytes >= readBytes {
 			return nil
 		}
 		if kind != string(row[1].Bytes()) {
 			kind = text(row[1])
 		}
-		entry := Entry{ID: row[0].Int(), Kind: kind, Payload: r.keep(row[2].Bytes()), Enqueued: time.UnixMicro(row[3].Int())}
-		r.ahead, r.aheadBytes, r.scanned = append(r.ahead, entry), r.aheadBytes+len(entry.Payload), entry.ID
-		kept++
+		payload := s.keep(row[2].Bytes())
+		entries = append(entries, Entry{ID: row[0].Int(), Kind: kind, Payload: payload, Enqueued: time.UnixMicro(row[3].Int())})
+		bytes += len(payload)
 		return nil
-	}, r.topic.buffer().dialect().briefly(r.topic.dialect().ordered(query)))
+	}, s.topic.buffer().dialect().briefly(s.topic.dialect().ordered(query)))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if kept == rows && rows < r.limit {
-		r.scanned = to
+	n := len(entries)
+	if s.scanned = to; bytes >= readBytes || n == s.limit {
+		s.scanned = entries[n-1].ID
 	}
 	switch {
-	case rows == 0:
-		r.window = min(2*r.window, r.last)
-	case r.aheadBytes >= readBytes:
-		r.window, r.limit = readRows, kept
+	case n == 0:
+		s.window = min(2*s.window, s.last)
+	case bytes >= readBytes:
+		s.window, s.limit = readRows, n
 	default:
-		r.window, r.limit = readRows, min(2*r.limit, readRows)
+		s.window, s.limit = readRows, min(2*s.limit, readRows)
 	}
-	return nil
+	return entries, nil
 }
 
 // keep copies a payload.
-func (r *reader) keep(payload []byte) []byte {
-	if len(payload) > cap(r.arena)-len(r.arena) || r.arena == nil {
-		r.arena = make([]byte, 0, max(len(payload), min(2*cap(r.arena), arenaBytes)))
+func (s *scanner) keep(payload []byte) []byte {
+	if len(payload) > cap(s.arena)-len(s.arena) || s.arena == nil {
+		s.arena = make([]byte, 0, max(len(payload), min(2*cap(s.arena), arenaBytes)))
 	}
-	start := len(r.arena)
-	r.arena = append(r.arena, payload...)
-	return r.arena[start:len(r.arena):len(r.arena)]
+	start := len(s.arena)
+	s.arena = append(s.arena, payload...)
+	return s.arena[start:len(s.arena):len(s.arena)]
+}
+
+// cut returns how many of the entries make a package of up to size, and whether that package is full.
+func cut(entries []Entry, size int) (n int, full bool) {
+	for bytes := 0; n < size && bytes < readBytes; n++ {
+		if n == len(entries) {
+			return n, false
+		}
+		bytes += len(entries[n].Payload)
+	}
+	return n, true
+}
+
+// reader keeps one read ahead of the handler, so that reading overlaps handling and the wait for each commit. Each
+// read has a short transaction of its own; with a pool of one connection it merely takes its turn.
+type reader struct {
+	scanner *scanner // belongs to the pending read, while there is one
+	pending chan reading
+	ahead   []Entry
+}
+
+type reading struct {
+	entries []Entry
+	err     error
+}
+
+func newReader(ctx context.Context, s *scanner) *reader {
+	r := &reader{scanner: s}
+	r.readAhead(ctx)
+	return r
+}
+
+func (r *reader) readAhead(ctx context.Context) {
+	if r.pending = nil; r.scanner.ended() {
+		return
+	}
+	pending := make(chan reading, 1)
+	r.pending = pending
+	go func() {
+		var entries []Entry
+		err := engine.Transact(ctx, r.scanner.topic.DB, engine.Read, func(tx engine.Tx) (err error) {
+			entries, err = r.scanner.read(ctx, tx)
+			return err
+		})
+		pending <- reading{entries, err}
+	}()
+}
+
+// next returns the next package, and whether it is known to be the last. Only the last can be empty.
+func (r *reader) next(ctx context.Context, size int) (entries []Entry, last bool, err error) {
+	n, full := cut(r.ahead, size)
+	for ; !full && r.pending != nil; n, full = cut(r.ahead, size) {
+		read := <-r.pending
+		if r.pending = nil; read.err != nil {
+			return nil, false, read.err
+		}
+		if len(r.ahead) == 0 {
+			r.ahead = read.entries
+		} else {
+			// Copying lets go of the entries that were handed over.
+			r.ahead = slices.Concat(r.ahead, read.entries)
+		}
+		r.readAhead(ctx)
+	}
+	entries, r.ahead = r.ahead[:n:n], r.ahead[n:]
+	return entries, len(r.ahead) == 0 && r.pending == nil, nil
+}
+
+// close waits for the pending read, which is short; to cancel it would cost the pool a connection.
+func (r *reader) close() {
+	if r.pending != nil {
+		<-r.pending
+		r.pending = nil
+	}
 }

@@ -1,0 +1,9 @@
+package main
+
+func Example() {
+	main()
+	// Output:
+	// waiting: 0
+	// /: 200 views
+	// /pricing: 100 views
+}
