@@ -264,19 +264,16 @@ func (s *sinkTx) orderSites(facts []siteFacts, sites []engine.Site) {
 			}
 		}
 	}
-	// After as many rounds as there are tables, only those in or below a cycle are still sinking.
-	depth, sinking := map[uint32]int{}, map[uint32]bool{}
-	for range len(parents) + 1 {
-		clear(sinking)
+	// Only a table in or below a cycle can sink deeper than there are children.
+	depth, deepest := map[uint32]int{}, len(parents)
+	for sinking := true; sinking; {
+		sinking = false
 		for child, above := range parents {
 			for _, parent := range above {
-				if depth[child] <= depth[parent] {
-					depth[child], sinking[child] = depth[parent]+1, true
+				if depth[child] <= min(depth[parent], deepest) {
+					depth[child], sinking = depth[parent]+1, true
 				}
 			}
-		}
-		if len(sinking) == 0 {
-			break
 		}
 	}
 	for i, f := range facts {
@@ -292,7 +289,7 @@ func (s *sinkTx) orderSites(facts []siteFacts, sites []engine.Site) {
 				obstacles = append(obstacles, "rows cannot swap unique values under the foreign key "+key.Name)
 			}
 		}
-		if sinking[f.OID] {
+		if depth[f.OID] > deepest {
 			obstacles = append(obstacles, "its foreign keys lead into a cycle")
 		}
 		if obstacles == nil {

@@ -75,7 +75,7 @@ func TestDesignInspectRefuses(t *testing.T) {
 		like + "CREATE TABLE s.c (id bigint REFERENCES s.t); ALTER TABLE s.t ADD UNIQUE (n)": "swap",
 	} {
 		db.exec("DROP SCHEMA IF EXISTS s CASCADE; CREATE SCHEMA s;" + setup)
-		assert.ErrorContains(t, db.site(design).Err, want)
+		assert.ErrorContains(t, db.site(design).Err, want, setup)
 	}
 	db.exec("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY REFERENCES a); ALTER TABLE a ADD FOREIGN KEY (id) REFERENCES b")
 	sites, err := db.Inspect(t.Context(), []*engine.Table{db.table("a"), db.table("b")}, nil)
