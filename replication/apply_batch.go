@@ -70,7 +70,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	var failed *TableError
 	if errors.As(err, &failed) && isTablesOwn(ctx, err) {
 		i := slices.IndexFunc(work, func(r *record) bool { return r.Source.Name == failed.Table })
-		return cmp.Or(a.fail(ctx, work[i], failed.Err), errProgress)
+		return cmp.Or(a.fail(ctx, work[i], resumable(work[i], failed.Err)), errProgress)
 	}
 	return err
 }
@@ -171,7 +171,6 @@ func (a *attempt) followSchemas(ctx context.Context, work []*record) error {
 }
 
 func (a *attempt) fail(ctx context.Context, r *record, cause error) error {
-	cause = fmt.Errorf(`%w; once that is put right, run "tablerelay resume --table %s"`, cause, r.Source.Name)
 	err := a.updateEach(ctx, []*record{r}, func(e *edit, r *record) error {
 		r.fail(&e.head, cause)
 		return nil

@@ -47,14 +47,17 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 		return c, fmt.Errorf("source: %w", err)
 	}
 
-	// Neither our own copies in the same database, nor a table that has taken the name of one whose renaming the
-	// target has yet to follow.
+	// Neither our own copies in the same database, nor a table whose name the target still uses otherwise: for a
+	// table that has been renamed, or for a partition that has been detached.
 	passOver := map[engine.Name]bool{}
 	for _, r := range st.all {
 		passOver[r.Design.Name] = passOver[r.Design.Name] || s.source.Place == s.info.Place
 	}
 	for name, r := range c.underWay {
 		passOver[r.Source.Name] = passOver[r.Source.Name] || name != r.Source.Name && c.underWay[r.Source.Name] == nil
+		for _, partition := range r.Source.Partitions {
+			passOver[partition.Name] = r.active() && c.underWay[partition.Name] == nil
+		}
 	}
 
 	patterns := t.config.Tables

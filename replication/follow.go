@@ -85,7 +85,7 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 	reloadFor := ""
 	switch {
 	case d.matters() && d.table == nil:
-		return nil, errors.New(`it is gone from the source; run "tablerelay stop" on it to keep the copy, ` +
+		return nil, errors.New(`it is gone from the source; run "tablerelay stop --abandon" on it to keep the copy, ` +
 			`or "tablerelay reload" once the table is back`)
 	case d.matters() && !keepsKey(old, d.table):
 		return nil, errors.New(`its key changed; run "tablerelay reload" on it`)
@@ -93,7 +93,7 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 		reloadFor = d.Reason
 	case d.Shape:
 		if err := f.remap(ctx, &next, d.table); err != nil {
-			return nil, fmt.Errorf("its schema changed: %w", err)
+			return nil, resumable(old, fmt.Errorf("its schema changed: %w", err))
 		}
 		if old.Load.staged() && !slices.Equal(next.Reads, old.Reads) || f.designer == nil && !sameColumns(old, &next) {
 			reloadFor = "its columns changed"
@@ -111,13 +111,18 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 		if reloadFor != "" {
 			result.reload(&e.head, reloadFor)
 		} else if err := f.adjust(ctx, e, result, &next, d.Shape); err != nil {
-			return err
+			return resumable(old, fmt.Errorf("its schema changed, and the target's could not: %w", err))
 		}
 		result.Rules.Convert = old.Rules.Convert
 		e.put(result)
 		return nil
 	})
 	return result, err
+}
+
+// resumable adds the way out to an error that loses nothing.
+func resumable(r *record, err error) error {
+	return fmt.Errorf(`%w; once that is put right, run "tablerelay resume --table %s"`, err, r.Source.Name)
 }
 
 // errOvertaken says that the stored state is not the one that the work was based on.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/tablerelay/tablerelay/internal/dbtest"
 	"github.com/tablerelay/tablerelay/internal/pgtest"
 	"github.com/tablerelay/tablerelay/replication"
+	"github.com/tablerelay/tablerelay/trigger"
 )
 
 func TestMain(m *testing.M) { pgtest.Main(m) }
@@ -91,4 +94,27 @@ func ownObjects(t *testing.T, db *dbtest.DB) []string {
 	return db.Strings(t, `SELECT nspname::text FROM pg_namespace WHERE nspname = 'tablerelay'
 		UNION ALL SELECT tgname FROM pg_trigger WHERE tgname LIKE 'tablerelay%'
 		UNION ALL SELECT relname FROM pg_class WHERE relname LIKE 'tablerelay%'`)
+}
+
+// logTables names the two buffers of a source's log.
+func logTables(source *dbtest.DB) [2]engine.Name {
+	return trigger.Capture{Source: source.Engine}.Log("").Buffer.Tables()
+}
+
+// onCall is a Limits.Throttle that does something before the nth chunk is read.
+func onCall(n int64, do func()) func(context.Context) error {
+	var calls atomic.Int64
+	return func(context.Context) error {
+		if calls.Add(1) == n {
+			do()
+		}
+		return nil
+	}
+}
+
+func withParameter(url, parameter string) string {
+	if strings.Contains(url, "?") {
+		return url + "&" + parameter
+	}
+	return url + "?" + parameter
 }

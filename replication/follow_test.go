@@ -1,0 +1,189 @@
+package replication_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/dbtest"
+	"github.com/tablerelay/tablerelay/replication"
+)
+
+// toEach runs a test from a source of one dialect to a target of each.
+func toEach(t *testing.T, dialect engine.Dialect, test func(t *testing.T, source, target *dbtest.DB)) {
+	t.Helper()
+	dbtest.Each(t, func(t *testing.T, target *dbtest.DB) { test(t, dbtest.New(t, dialect), target) })
+}
+
+// step is a change of the source, after which the target must equal it again.
+type step struct {
+	sql string
+	// reloads says that the change may cost a new load.
+	reloads bool
+}
+
+// followSteps makes each change under a running replicator.
+func followSteps(t *testing.T, source, target *dbtest.DB, steps []step) {
+	ctx := bounded(t)
+	loads := make(chan string, 1000)
+	r := between(t, source, target, replication.Config{Progress: func(p replication.Progress) {
+		if strings.HasPrefix(p.Note, "loaded again") {
+			loads <- p.Note
+		}
+	}})
+	replicate(t, r)
+	require.NoError(t, r.Wait(ctx))
+	for _, step := range steps {
+		source.Exec(t, step.sql)
+		require.NoError(t, r.Wait(ctx), step.sql)
+		require.NoError(t, dbtest.Compare(ctx, source, target), step.sql)
+		for len(loads) > 0 {
+			note := <-loads
+			require.True(t, step.reloads, "%s: %s", step.sql, note)
+		}
+	}
+}
+
+func TestPostgresColumnChangesAreFollowed(t *testing.T) {
+	t.Parallel()
+	toEach(t, engine.Postgres, func(t *testing.T, source, target *dbtest.DB) {
+		source.Exec(t, `CREATE TYPE mood AS ENUM ('sad', 'fine');
+			CREATE TABLE t (id int PRIMARY KEY, a varchar(3) NOT NULL UNIQUE CHECK (a <> 'no'), n int, m mood);
+			INSERT INTO t VALUES (1, 'x', 1, 'sad'), (2, 'y', 2, 'fine')`)
+		followSteps(t, source, target, []step{
+			{sql: `ALTER TABLE t ADD b text; UPDATE t SET b = 'new' WHERE id = 1`},
+			{sql: `ALTER TABLE t ADD c int NOT NULL DEFAULT 7`, reloads: true},
+			{sql: `ALTER TABLE t ADD r float8 DEFAULT random()`, reloads: true},
+			{sql: `ALTER TABLE t ALTER a TYPE varchar(10); INSERT INTO t (id, a) VALUES (3, 'much wider')`},
+			{sql: `ALTER TABLE t ALTER n TYPE bigint USING n * 5000000000`, reloads: true},
+			{sql: `ALTER TABLE t ALTER n TYPE bigint USING n + 1`, reloads: true},
+			{sql: `ALTER TABLE t ALTER a DROP NOT NULL, DROP CONSTRAINT t_a_check, DROP CONSTRAINT t_a_key;
+				INSERT INTO t (id, a) VALUES (4, NULL), (5, 'no'), (6, 'no')`},
+			{sql: `ALTER TABLE t RENAME b TO b2; UPDATE t SET b2 = 'renamed'`},
+			{sql: `ALTER TABLE t RENAME b2 TO x; ALTER TABLE t RENAME a TO b2; ALTER TABLE t RENAME x TO a; DELETE FROM t WHERE id = 6`},
+			{sql: `ALTER TABLE t RENAME id TO t_id; UPDATE t SET t_id = 50 WHERE t_id = 5`},
+			{sql: `ALTER TYPE mood ADD VALUE 'glad' BEFORE 'fine'`},
+			{sql: `UPDATE t SET m = 'glad' WHERE t_id = 3`},
+			{sql: `ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'`, reloads: true},
+			{sql: `ALTER TABLE t DROP c; INSERT INTO t (t_id) VALUES (7)`},
+			{sql: `ALTER TABLE t ADD c text; INSERT INTO t (t_id, c) VALUES (8, 'another c')`},
+			{sql: `VACUUM FULL t`},
+			{sql: `ALTER TABLE t RENAME TO u; INSERT INTO u (t_id) VALUES (9)`},
+			{sql: `CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)`},
+			{sql: `ALTER TABLE u DISABLE TRIGGER USER; DELETE FROM u WHERE t_id = 1; ALTER TABLE u ENABLE TRIGGER USER`, reloads: true},
+			{sql: `DO $$ BEGIN EXECUTE (SELECT string_agg(format('DROP TRIGGER %I ON u', tgname), ';') FROM pg_trigger WHERE tgrelid = 'u'::regclass); END $$;
+				DELETE FROM u WHERE t_id = 2`, reloads: true},
+			{sql: `DELETE FROM u WHERE t_id = 3`},
+		})
+	})
+}
+
+func TestPartitionChangesAreFollowed(t *testing.T) {
+	t.Parallel()
+	toEach(t, engine.Postgres, func(t *testing.T, source, target *dbtest.DB) {
+		source.Exec(t, `CREATE TABLE p (id int, k int, v text, PRIMARY KEY (id, k)) PARTITION BY RANGE (k);
+			CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (10);
+			CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (10) TO (20);
+			INSERT INTO p SELECT n, n FROM generate_series(0, 19) n`)
+		followSteps(t, source, target, []step{
+			{sql: `INSERT INTO p1 VALUES (100, 1); UPDATE p2 SET v = 'direct'`},
+			{sql: `UPDATE p SET k = 15 WHERE id = 2`},
+			{sql: `CREATE TABLE p3 PARTITION OF p FOR VALUES FROM (20) TO (30); INSERT INTO p VALUES (21, 21)`},
+			{sql: `CREATE TABLE p4 (v text, k int NOT NULL, id int NOT NULL); INSERT INTO p4 VALUES ('came along', 31, 31);
+				ALTER TABLE p ATTACH PARTITION p4 FOR VALUES FROM (30) TO (40); INSERT INTO p VALUES (32, 32)`},
+			{sql: `TRUNCATE p3`, reloads: true},
+			{sql: `ALTER TABLE p DETACH PARTITION p1`, reloads: true},
+			{sql: `DELETE FROM p1 WHERE id = 1; DROP TABLE p2`, reloads: true},
+			{sql: `TRUNCATE p; INSERT INTO p VALUES (33, 33)`},
+		})
+	})
+}
+
+func TestSQLiteMigrationsAreFollowed(t *testing.T) {
+	t.Parallel()
+	toEach(t, engine.SQLite, func(t *testing.T, source, target *dbtest.DB) {
+		source.Exec(t, `CREATE TABLE t (id INTEGER PRIMARY KEY, a TEXT, n INTEGER); INSERT INTO t VALUES (1, 'x', 1), (2, 'y', 2.5)`)
+		followSteps(t, source, target, []step{
+			{sql: `ALTER TABLE t ADD b TEXT DEFAULT 'old'; INSERT INTO t (id, b) VALUES (3, 'new')`, reloads: true},
+			{sql: `ALTER TABLE t RENAME a TO a2; UPDATE t SET a2 = 'z' WHERE id = 1`, reloads: true},
+			{sql: `BEGIN; CREATE TABLE new_t (id INTEGER PRIMARY KEY, a2 TEXT, n INTEGER, c TEXT NOT NULL);
+				INSERT INTO new_t SELECT id, upper(a2), n, 'c' FROM t; DROP TABLE t; ALTER TABLE new_t RENAME TO t; COMMIT`, reloads: true},
+			{sql: `CREATE UNIQUE INDEX t_a2 ON t (a2); INSERT OR REPLACE INTO t VALUES (4, 'Z', 4, 'd')`, reloads: true},
+			{sql: `INSERT OR REPLACE INTO t VALUES (5, 'Y', 5, 'e')`},
+			{sql: `VACUUM; DELETE FROM t WHERE id = 3`},
+			{sql: `ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (6, 'w', 6, 'f')`, reloads: true},
+			{sql: `CREATE TABLE fresh (id INTEGER PRIMARY KEY); INSERT INTO fresh VALUES (1)`},
+		})
+	})
+}
+
+func TestDroppedColumnStaysOnTheTarget(t *testing.T) {
+	t.Parallel()
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		ctx := bounded(t)
+		source.Exec(t, `CREATE TABLE t (id integer PRIMARY KEY, gone text NOT NULL, n integer); INSERT INTO t VALUES (1, 'kept', 1)`)
+		r := between(t, source, target, replication.Config{})
+		require.NoError(t, r.Once(ctx))
+		source.Exec(t, `ALTER TABLE t DROP COLUMN gone; UPDATE t SET n = 2; INSERT INTO t VALUES (2, 2)`)
+		require.NoError(t, r.Once(ctx))
+		require.Equal(t, []string{"1|kept|2", "2|NULL|2"}, target.Strings(t, `SELECT id, gone, n FROM t ORDER BY id`))
+	})
+}
+
+func TestChangesThatCannotBeFollowedStopOneTable(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ change, want string }{
+		"table dropped":   {`DROP TABLE t`, "gone from the source"},
+		"key dropped":     {`ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 2, 2)`, "its key changed"},
+		"key column gone": {`ALTER TABLE t DROP id CASCADE; INSERT INTO t VALUES (2, 2)`, "its key changed"},
+		"filter's column": {`ALTER TABLE t RENAME a TO z; INSERT INTO t VALUES (2, 2, 2)`, `"a"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ctx, source, target := bounded(t), dbtest.Postgres(t), dbtest.Postgres(t)
+			source.Exec(t, `CREATE TABLE t (id int PRIMARY KEY, a int, b int); INSERT INTO t VALUES (1, 1, 1); CREATE TABLE other (id int PRIMARY KEY)`)
+			r := between(t, source, target, withRules("t", replication.Rules{Where: engine.Condition{SQL: "a > 0"}}))
+			require.NoError(t, r.Once(ctx))
+			source.Exec(t, c.change+`; INSERT INTO other VALUES (1)`)
+			require.ErrorContains(t, r.Once(ctx), c.want)
+			dbtest.RequireEqual(t, source, target, "other")
+			require.Equal(t, []string{"1|1|1"}, target.Strings(t, `SELECT * FROM t`))
+
+			if name == "key dropped" {
+				require.NoError(t, r.Reload(ctx, "t"))
+				require.NoError(t, r.Once(ctx))
+				dbtest.RequireEqual(t, source, target)
+			}
+			require.NoError(t, r.Stop(ctx, replication.StopOptions{All: true, Abandon: true}))
+			require.Empty(t, ownObjects(t, source))
+		})
+	}
+}
+
+func TestSchemaChangeDuringTheLoad(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]string{
+		"added":   `ALTER TABLE orders ADD extra integer DEFAULT 3`,
+		"renamed": `ALTER TABLE orders RENAME amount TO total`,
+		"table":   `ALTER TABLE orders RENAME TO sales`,
+		"vacuum":  `DELETE FROM orders WHERE id % 3 = 0`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+				makeOrders(t, source, 400)
+				config := replication.Config{ChunkRows: 100, Limits: replication.Limits{Workers: 1}}
+				config.Limits.Throttle = onCall(2, func() {
+					source.Exec(t, change)
+					if name == "vacuum" {
+						source.Exec(t, map[engine.Dialect]string{engine.Postgres: `VACUUM FULL orders`, engine.SQLite: `VACUUM`}[source.Dialect])
+					}
+				})
+				require.NoError(t, between(t, source, target, config).Once(bounded(t)))
+				dbtest.RequireEqual(t, source, target)
+			})
+		})
+	}
+}
