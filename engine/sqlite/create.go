@@ -162,7 +162,7 @@ func indexPartSQL(part engine.IndexPart) string {
 	sql := part.Expression
 	if part.Column != "" {
 		sql = sqltext.Ident(part.Column)
-	} else if part.Collation != "" {
+	} else if part.Collation != "" && !lex(sql).isOperand() {
 		sql = "(" + sql + ")"
 	}
 	if part.Collation != "" {

@@ -96,7 +96,7 @@ func parseIndex(sql string) (parts []string, where string) {
 			part = part[:len(part)-1]
 		}
 		// In a || b COLLATE c, the collation belongs to b and not to the index.
-		if n := len(part) - 2; part.at(n).Is("COLLATE") && (n == 1 || n == 2 && part[1].isGroup()) {
+		if n := len(part) - 2; part.at(n).Is("COLLATE") && part[:n].isOperand() {
 			part = part[:n]
 		}
 		parts = append(parts, part.in(sql))

@@ -84,6 +84,9 @@ func (ws words) after(keyword string) words {
 	return nil
 }
 
+// isOperand reports whether the words are a name, a group or a call, which no operator can split.
+func (ws words) isOperand() bool { return len(ws) == 1 || len(ws) == 2 && ws[1].isGroup() }
+
 // group is the first group, or an empty word.
 func (ws words) group() word { return ws.at(slices.IndexFunc(ws, word.isGroup)) }
 

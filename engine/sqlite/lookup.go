@@ -59,6 +59,17 @@ func (t *transaction) lookup(ctx context.Context, table engine.Name, key engine.
 	return lookup{key: key}, err
 }
 
+// plannerSeeks reports whether a join will find rows by rowid, which no hint can demand. If the table was last analysed
+// with a single row, SQLite scans it for every key.
+func (t *transaction) plannerSeeks(ctx context.Context, table engine.Name) (bool, error) {
+	if analysed, err := exists(ctx, t, engine.Name{Name: "sqlite_stat1"}); err != nil || !analysed {
+		return true, err
+	}
+	tiny, err := scalar(ctx, t,
+		"SELECT 1 FROM main.sqlite_stat1 WHERE tbl = $1 COLLATE NOCASE AND CAST(stat AS INTEGER) < 2", table.Name)
+	return !tiny.Bool(), err
+}
+
 // match is the condition that a row of the aliased table has these key values, byte for byte. NULL matches NULL.
 func (l lookup) match(alias string, values []string) string {
 	var terms []string

@@ -132,17 +132,11 @@ func (s *sinkTx) deleteKeys(ctx context.Context, t *engine.Table, d *described, 
 	}
 	p := pump{table: t, columns: t.KeyColumns(), slots: slots, skipMisfits: true}
 	vars := sqltext.Vars{"table": inMain(t.Name), "hint": way.hint, "share": inShare(t, "t")}
-	switch {
-	case len(t.Key) == 1 && isRowID(d.Table, t.Key[0]):
-		// Only integers get past the slot, and they have one spelling.
-		p.several, p.sql = true, func(rows int) string {
-			vars["match"] = "t." + sqltext.Ident(t.Key[0]) + " IN " + valueLists(rows, 1)
-			return sqltext.Fill(deleteByIndex, vars)
-		}
-	case way.indexed:
+	if way.indexed {
+		// One key a statement: given a list, stale statistics could make SQLite scan the table for each list.
 		vars["match"] = way.matchExactly("t", sequence("?", len(t.Key)))
 		p.sql = func(int) string { return sqltext.Fill(deleteByIndex, vars) }
-	default:
+	} else {
 		vars["keys"] = strings.Join(sequence("key", len(t.Key)), ", ")
 		vars["match"] = way.matchExactly("t", sequence("k.key", len(t.Key)))
 		p.several, p.sql = true, func(rows int) string {

@@ -85,10 +85,10 @@ FROM (SELECT DISTINCT {keys} FROM ({query}
 ) AS k) AS tablerelay_keys CROSS JOIN {table} AS {alias} {hint}
 WHERE {match} AND +({where})`
 
-	selectByScan = `SELECT {values}
-FROM {table} AS {alias} CROSS JOIN (SELECT DISTINCT {keys} FROM ({query}
-) AS k) AS tablerelay_keys
-WHERE {match} AND {where}`
+	// Unlike a join, IN scans once whatever the statistics say.
+	selectByScan = `SELECT {values} FROM {table} AS {alias}
+WHERE ({row}) IN (SELECT {keys} FROM ({query}
+) AS k) AND {where}`
 )
 
 // selectSQL is the statement for a selection whose Columns are set.
@@ -111,14 +111,26 @@ func (t *transaction) selectSQL(ctx context.Context, table *engine.Table, sel en
 		return sqltext.Fill(selectRows, vars), args, err
 	}
 	way, err := t.lookup(ctx, table.Name, sel.Keys.Key)
-	// These names leave those of the table's columns free for the filter to use bare.
-	names := sequence("tablerelay_key", len(sel.Keys.Key))
-	vars["query"], vars["keys"] = sel.Keys.Query, keyList(sel.Keys.Key, names)
-	vars["hint"], vars["match"] = way.hint, way.match(alias, names)
-	if way.indexed {
-		return sqltext.Fill(selectByIndex, vars), args, err
+	if err == nil && way.indexed && way.hint == "" {
+		way.indexed, err = t.plannerSeeks(ctx, table.Name)
 	}
-	return sqltext.Fill(selectByScan, vars), args, err
+	vars["query"] = sel.Keys.Query
+	if !way.indexed {
+		vars["row"], vars["keys"] = withoutNulls(alias, way.key), withoutNulls("k", way.key)
+		return sqltext.Fill(selectByScan, vars), args, err
+	}
+	// These names leave those of the table's columns free for the filter to use bare.
+	names := sequence("tablerelay_key", len(way.key))
+	vars["keys"], vars["hint"], vars["match"] = keyList(way.key, names), way.hint, way.match(alias, names)
+	return sqltext.Fill(selectByIndex, vars), args, err
+}
+
+// withoutNulls spells a key so that IN, which never matches NULL, can compare it.
+func withoutNulls(alias string, key engine.Key) string {
+	return sqltext.Join(key, ", ", func(name string) string {
+		column := alias + "." + sqltext.Ident(name)
+		return column + " IS NULL, coalesce(" + column + ", 0) COLLATE BINARY"
+	})
 }
 
 // selectList puts a unary plus before each value. That hides its declared type, from which the driver would guess.
