@@ -6,11 +6,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tablerelay/tablerelay/compression"
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/engine/postgres"
 	"github.com/tablerelay/tablerelay/internal/dbtest"
 	"github.com/tablerelay/tablerelay/internal/pgtest"
 )
@@ -231,6 +233,18 @@ func TestRowThatAWriterHoldsIsLeftForTheNextRun(t *testing.T) {
 	require.NoError(t, writer.Commit())
 	assert.EqualValues(t, 2, run(t, db, factsConfig()).Removed)
 	assert.EqualValues(t, 119+100, db.Int(t, "SELECT sum(quantity) FROM facts"))
+
+	// So is a row that an earlier run folded.
+	writer, err = db.SQL.Begin()
+	require.NoError(t, err)
+	_, err = writer.Exec("UPDATE facts SET quantity = quantity + 1 WHERE author = 'folded'")
+	require.NoError(t, err)
+	later := factsConfig()
+	later.Cutoff, later.SliceRows = cutoff.AddDate(1, 0, 0), 20
+	run(t, db, later)
+	require.NoError(t, writer.Commit())
+	run(t, db, later)
+	assert.Equal(t, []string{"12|231"}, db.Strings(t, "SELECT count(*), sum(quantity) FROM facts"))
 }
 
 func TestLargeSliceGivesWayToAWaitingWriter(t *testing.T) {
@@ -254,28 +268,40 @@ func TestLargeSliceGivesWayToAWaitingWriter(t *testing.T) {
 	assert.LessOrEqual(t, db.Int(t, "SELECT count(*) FROM t"), int64(7+1))
 }
 
+func TestOneConnectionIsEnough(t *testing.T) {
+	db := dbtest.Postgres(t)
+	db.Exec(t, `CREATE TABLE t AS SELECT n % 7 AS d, 1 AS k, date '2020-01-01' AS at FROM generate_series(1, 25000) n`)
+	poolConfig := must(pgxpool.ParseConfig(db.URL))
+	poolConfig.MaxConns = 1
+	pool := must(pgxpool.NewWithConfig(t.Context(), poolConfig))
+	defer pool.Close()
+	report, err := compressor(t, postgres.New(pool), small()).Run(t.Context())
+	require.NoError(t, err)
+	assert.EqualValues(t, 7, report.After.Rows)
+}
+
 func TestConfigErrorsNameTheField(t *testing.T) {
 	db := dbtest.SQLite(t)
 	createFacts(t, db)
 	type config = compression.Config
 	for want, spoil := range map[string]func(*config){
-		"Config.Table":                          func(c *config) { c.Table = "" },
-		"Config.Dimensions needs":               func(c *config) { c.Dimensions = nil },
-		"Config.KeyFigures needs":               func(c *config) { c.KeyFigures = nil },
-		"Config.Timestamp is":                   func(c *config) { c.Timestamp = "" },
-		"Config.Retention is negative":          func(c *config) { c.Retention = -1 },
-		"Config.Cutoff are both":                func(c *config) { c.Retention = 1 },
-		"Config.TimeUnit":                       func(c *config) { c.TimeUnit = time.Hour },
-		"Config.SliceRows":                      func(c *config) { c.SliceRows = -1 },
-		"Config.Period":                         func(c *config) { c.Period = "at" },
-		`"amount" is already in KeyFigures`:     func(c *config) { c.Audit["amount"] = 1 },
-		"cannot be a column value":              func(c *config) { c.Audit["author"] = struct{}{} },
-		"is NOT NULL and needs a value":         func(c *config) { c.Audit["author"] = nil },
-		"is not before the cut-off":             func(c *config) { c.Audit["at"] = "2030-01-01" },
-		`Config.Dimensions: there is no column`: func(c *config) { c.Dimensions = []string{"acount"} },
-		`what becomes of "id", "author"`:        func(c *config) { c.Surrogate, c.Audit = "", nil },
-		"has no default or identity":            func(c *config) { c.Surrogate, c.Audit = "author", map[string]any{"id": 1} },
-		"no such table":                         func(c *config) { c.Table = "fats" },
+		"Config.Table":                      func(c *config) { c.Table = "" },
+		"Config.Dimensions needs":           func(c *config) { c.Dimensions = nil },
+		"Config.KeyFigures needs":           func(c *config) { c.KeyFigures = nil },
+		"Config.Timestamp is":               func(c *config) { c.Timestamp = "" },
+		"Config.Retention is negative":      func(c *config) { c.Retention = -1 },
+		"Config.Cutoff are both":            func(c *config) { c.Retention = 1 },
+		"Config.TimeUnit":                   func(c *config) { c.TimeUnit = time.Hour },
+		"Config.SliceRows":                  func(c *config) { c.SliceRows = -1 },
+		"Config.Period":                     func(c *config) { c.Period = "at" },
+		`"amount" is already in KeyFigures`: func(c *config) { c.Audit["amount"] = 1 },
+		"cannot be a column value":          func(c *config) { c.Audit["author"] = struct{}{} },
+		"is NOT NULL and needs a value":     func(c *config) { c.Audit["author"] = nil },
+		"is not before the cut-off":         func(c *config) { c.Audit["at"] = "2030-01-01" },
+		`"acount", which Config.Dimensions`: func(c *config) { c.Dimensions = []string{"acount"} },
+		`what becomes of "id", "author"`:    func(c *config) { c.Surrogate, c.Audit = "", nil },
+		"has no default or identity":        func(c *config) { c.Surrogate, c.Audit = "author", map[string]any{"id": 1} },
+		"no such table":                     func(c *config) { c.Table = "fats" },
 	} {
 		spoilt := factsConfig()
 		spoil(&spoilt)

@@ -120,7 +120,7 @@ func (c Config) roles() (map[string]string, error) {
 	claim := func(field string, columns ...string) {
 		for _, column := range columns {
 			if other, taken := roles[column]; taken && err == nil {
-				err = fmt.Errorf("Config.%s: column %q is already in %s", field, column, other)
+				err = fmt.Errorf("column %q is already in %s, and cannot be in Config.%s too", column, other, field)
 			}
 			roles[column] = field
 		}

@@ -56,11 +56,11 @@ func (l *layout) nextJob(ctx context.Context, ledger bool) (*job, []record, erro
 		last := runs[n-1]
 		same := last.Settings == run.Settings
 		switch {
-		case last.State == Posting && !(ledger && same) && (last.Reposted != last.Reversed):
-			return nil, nil, fmt.Errorf("ledger run %d has postings that are not yet balanced; finish its steps, "+
-				"with the settings that it began with", last.ID)
 		case same && last.State.unfinished() && last.Ledger == ledger:
 			run = last
+		case last.owesDownstream(run.Columns):
+			return nil, nil, fmt.Errorf("ledger run %d has postings that downstream has yet to take; finish its "+
+				"steps, with the settings and columns that it began with", last.ID)
 		}
 	}
 	run.Ledger = ledger

@@ -28,8 +28,8 @@ func newLayout(db engine.Source, table *engine.Table, config Config) (*layout, e
 	}
 	for _, name := range slices.Sorted(maps.Keys(roles)) {
 		if table.Column(name) == nil {
-			return nil, fmt.Errorf("Config.%s: there is no column %q; the table has %s",
-				roles[name], name, sqltext.Idents(engine.Names(table.Columns)))
+			return nil, fmt.Errorf("there is no column %q, which Config.%s names; the table has %s",
+				name, roles[name], sqltext.Idents(engine.Names(table.Columns)))
 		}
 	}
 	l := &layout{Config: config, db: db, table: table}
@@ -54,7 +54,7 @@ func (l *layout) checkRole(c engine.Column, role string) error {
 	generated := c.Generated != ""
 	switch {
 	case generated && (role == "Audit" || role == "Surrogate" || c.Name == l.Timestamp):
-		return fmt.Errorf("Config.%s: column %q is generated, so a folded row cannot be given its value", role, c.Name)
+		return fmt.Errorf("column %q is generated, so a folded row cannot be given its value as Config.%s asks", c.Name, role)
 	case !generated && role == "Derived":
 		return fmt.Errorf("Config.Derived: column %q is not generated", c.Name)
 	case role == "" && l.usesKeyFigure(c):

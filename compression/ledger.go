@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tablerelay/tablerelay/engine"
 )
@@ -36,7 +37,7 @@ func (l Ledger) Post(ctx context.Context) error { return l.post(ctx, true, true)
 // a crash the hook may be called again.
 func (l Ledger) UpdateDownstream(ctx context.Context, hook func(context.Context, Report) error) error {
 	if hook == nil {
-		return errors.New("compression: the downstream hook is nil")
+		return errNoHook
 	}
 	return l.c.exclusively(ctx, func(ctx context.Context, layout *layout) error {
 		run, err := layout.postedRun(ctx)
@@ -82,6 +83,9 @@ func (l Ledger) Collapse(ctx context.Context) (Report, error) {
 
 // Run takes all the steps: Post, UpdateDownstream and Collapse.
 func (l Ledger) Run(ctx context.Context, hook func(context.Context, Report) error) (Report, error) {
+	if hook == nil {
+		return Report{}, errNoHook
+	}
 	if err := l.Post(ctx); err != nil {
 		return Report{}, err
 	}
@@ -89,6 +93,15 @@ func (l Ledger) Run(ctx context.Context, hook func(context.Context, Report) erro
 		return Report{}, err
 	}
 	return l.Collapse(ctx)
+}
+
+// owesDownstream reports whether folding now could take postings away from readers that have seen only some of them.
+// A run whose table has other columns by now can never finish, so it is let go once its postings balance.
+func (r *record) owesDownstream(columns []string) bool {
+	if r.State != Posting || r.Updated || r.Reposted+r.Reversed == 0 {
+		return false
+	}
+	return r.Reposted != r.Reversed || slices.Equal(r.Columns, columns)
 }
 
 // postedRun returns the open ledger run, if all its postings are made.
@@ -184,4 +197,7 @@ func (j *job) writeJournal(ctx context.Context) error {
 	return err
 }
 
-var errPostingAltered = fmt.Errorf("%w: a trigger or a generated column alters the postings", ErrInexact)
+var (
+	errNoHook         = errors.New("compression: the downstream hook is nil")
+	errPostingAltered = fmt.Errorf("%w: a trigger alters the postings", ErrInexact)
+)

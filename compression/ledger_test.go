@@ -31,10 +31,11 @@ func TestLedgerStepsGiveTheSameResult(t *testing.T) {
 		}
 		_, err = ledger().Collapse(ctx)
 		require.ErrorContains(t, err, "has postings to make")
-		require.ErrorContains(t, runError(t, db, config), "not yet balanced")
+		require.ErrorContains(t, runError(t, db, config), "has yet to take")
 
 		require.NoError(t, ledger().Reverse(ctx))
 		assert.Equal(t, sums, totals(t, db))
+		require.ErrorContains(t, runError(t, db, config), "has yet to take")
 		assert.Equal(t, original, allRows(t, db)[:120], "the steps so far only insert")
 		byAuthor := "SELECT author, sum(quantity), sum(" + cents + ") FROM facts GROUP BY 1 HAVING sum(quantity) <> 0 ORDER BY 1"
 		downstream := db.Strings(t, byAuthor)

@@ -23,7 +23,8 @@ WITH raw AS (
 ), sums AS (
   SELECT {d}, {sums}, max(stamp) AS stamp, count(*) AS n FROM raw GROUP BY {d}
 ), nearby AS (
-  SELECT t.tableoid AS rel, t.ctid AS tid, {parts} FROM {rows} t WHERE {any marked} AND {slice} AND {marked} AND {old}
+  SELECT t.tableoid AS rel, t.ctid AS tid, {parts} FROM {rows} t
+  WHERE {any marked} AND {slice} AND {marked} AND {old} {skip locked}
 ), marked AS (
   SELECT * FROM nearby {elsewhere}
 ), judged AS (
@@ -37,8 +38,11 @@ WITH raw AS (
   WHERE t.ctid = ANY (ARRAY(SELECT tid FROM due)) AND (t.tableoid, t.ctid) IN (SELECT rel, tid FROM due) AND {old}
   RETURNING {parts} {whole row}
 ), groups AS (
-  SELECT {d}, {sums}, max(stamp) AS stamp, sum(n) AS n
-  FROM (SELECT {d}, {k}, stamp, n FROM sums UNION ALL SELECT {d}, {k}, stamp, 1 FROM earlier) members GROUP BY {d}
+  SELECT * FROM sums WHERE NOT EXISTS (SELECT FROM earlier)
+  UNION ALL
+  SELECT {d}, {sums}, max(stamp), sum(n)::bigint
+  FROM (SELECT {d}, {k}, stamp, n FROM sums UNION ALL SELECT {d}, {k}, stamp, 1 FROM earlier) members
+  WHERE EXISTS (SELECT FROM earlier) GROUP BY {d}
 ), stored AS (
   INSERT INTO {table} AS t ({inserted}) OVERRIDING SYSTEM VALUE SELECT {folded values} FROM groups WHERE NOT {void}
   RETURNING t.tableoid AS rel, t.ctid AS tid, {marked} AND {old} AS sound, {parts} {whole row}
@@ -58,7 +62,7 @@ SELECT found.*
 FROM (SELECT {hash of d} AS hash FROM sums UNION SELECT {hash of d} FROM nearby) wanted,
   LATERAL (SELECT rel, tid FROM {directory} WHERE hash = wanted.hash OFFSET 0) entry,
   LATERAL (SELECT t.tableoid, t.ctid, {parts} FROM {rows} t
-           WHERE t.ctid = entry.tid AND t.tableoid = entry.rel AND {marked} AND {old} OFFSET 0) found`
+           WHERE t.ctid = entry.tid AND t.tableoid = entry.rel AND {marked} AND {old} OFFSET 0 {skip locked}) found`
 
 	postgresRemember = `
 , remembered AS (
@@ -236,6 +240,7 @@ func (f *postgresFolder) fold(ctx context.Context, tx engine.Tx, run *record, sl
 	}
 	include("whole row", !f.NoBackup, strings.Join(whole, ""))
 	include("save", !f.NoBackup, fill(postgresSave, f.vars, vars))
+	include("skip locked", wary, "FOR UPDATE SKIP LOCKED")
 	include("unlocked", wary, fill(postgresUnlocked, f.vars, vars))
 	include("elsewhere", f.spans(), fill(postgresElsewhere, f.vars, vars))
 	include("remember", f.spans(), fill(postgresRemember, f.vars, vars))
