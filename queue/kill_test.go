@@ -71,6 +71,10 @@ func victim(url string) error {
 func produce(ctx context.Context, topic queue.Topic, producer int, stop <-chan struct{}) (committed []string, err error) {
 	random := rand.New(rand.NewPCG(1, uint64(producer)))
 	errUndo := errors.New("roll back")
+	long := 400 * time.Millisecond
+	if topic.DB.Dialect() == engine.SQLite {
+		long = 10 * time.Millisecond // nobody else can write meanwhile
+	}
 	for n := 0; ; {
 		select {
 		case <-stop:
@@ -90,8 +94,7 @@ func produce(ctx context.Context, topic queue.Topic, producer int, stop <-chan s
 				}
 				mine = append(mine, some...)
 				if part == 0 && random.IntN(6) == 0 {
-					// On SQLite nobody else can write meanwhile.
-					time.Sleep(map[engine.Dialect]time.Duration{engine.Postgres: 400, engine.SQLite: 10}[tx.Dialect()] * time.Millisecond)
+					time.Sleep(long)
 				}
 			}
 			if random.IntN(4) == 0 {

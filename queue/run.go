@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
 
 // run is one call of Packages.Handle.
@@ -203,6 +204,10 @@ func (r *run) setAside(ctx context.Context, a attempt, failure error) error {
 	return r.log(ctx, failure)
 }
 
+const saveProgress = `
+	UPDATE {subscribers} SET version = version + 1, progress = {progress}, processed = {when}
+	WHERE name = {name} AND version = {version} RETURNING settings, paused`
+
 // save commits the package's transaction with the new progress, and learns of changed settings in the same statement.
 // Zero progress ends the batch, and confirms it.
 func (r *run) save(ctx context.Context, p *Package, next progress, processed bool) error {
@@ -210,20 +215,26 @@ func (r *run) save(ctx context.Context, p *Package, next progress, processed boo
 	if err != nil {
 		return err
 	}
-	tx, err := p.Tx(ctx)
-	if err != nil {
-		return err
-	}
 	if r.saveSQL == "" {
-		r.saveSQL = r.subscriber.fill(`
-			UPDATE {subscribers} SET version = version + 1, progress = $3, processed = $4 WHERE name = $1 AND version = $2
-			RETURNING settings, paused`)
+		r.saveSQL = r.subscriber.Topic.fill(saveProgress)
 	}
 	when := r.processed
 	if processed {
 		when = time.Now().UnixMicro()
 	}
-	row, err := engine.QueryRow(ctx, tx, r.saveSQL, r.subscriber.Name, r.version, string(encoded), when)
+	literal := r.subscriber.Topic.buffer().dialect().literal
+	statement := sqltext.Fill(r.saveSQL, sqltext.Vars{
+		"name": literal(r.subscriber.Name), "version": number(r.version), "progress": literal(string(encoded)), "when": number(when),
+	})
+	if p.tx == nil && !next.Until.IsZero() && p.db.Dialect() == engine.Postgres {
+		// Nothing else is in the transaction that a failure would have to take back, so this saves a round trip.
+		statement += "; COMMIT"
+	}
+	tx, err := p.Tx(ctx)
+	if err != nil {
+		return err
+	}
+	row, err := engine.QueryRow(ctx, tx, statement)
 	if err != nil {
 		return err
 	}

@@ -254,4 +254,3 @@ func TestKinds(t *testing.T) {
 		awaitEmpty(t, b, func() { reclaim(t, b) })
 	})
 }
-
