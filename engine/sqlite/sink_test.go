@@ -146,3 +146,13 @@ func TestAlterKeepsWhatIsTheUsers(t *testing.T) {
 	narrow.Columns[1].Type = "INTEGER"
 	require.ErrorContains(t, d.write(func(tx fullTx) error { return second(tx.Alter(t.Context(), &after, &narrow)) }), "cannot go from")
 }
+
+func TestANewColumnNeverShowsADroppedOnesValues(t *testing.T) {
+	d := newDB(t, "CREATE TABLE t (id INTEGER PRIMARY KEY, left_behind, early); INSERT INTO t VALUES (1, 'old', NULL)")
+	after := d.table("t")
+	before := *after
+	before.Columns = after.Columns[:1]
+	require.NoError(t, d.write(func(tx fullTx) error { return second(tx.Alter(t.Context(), &before, after)) }))
+	require.Equal(t, []string{"id", "left_behind_dropped", "early", "left_behind"}, engine.Names(d.table("t").Columns))
+	require.Equal(t, []string{"1 'old' NULL NULL"}, d.query("SELECT * FROM t"))
+}

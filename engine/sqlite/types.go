@@ -35,7 +35,7 @@ func affinityOf(declared string, strict bool) affinity {
 		return affinityText
 	case name == "", strings.Contains(name, "blob"), strict && name == "any":
 		return affinityNone
-	case containsAny(name, "real", "floa", "doub"):
+	case containsAny(name, "real", "floa", "doub"): //nolint:misspell // SQLite looks for just these letters.
 		return affinityReal
 	}
 	return affinityNumeric
