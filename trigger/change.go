@@ -106,9 +106,11 @@ func Inspect(ctx context.Context, tx engine.Tx, lanes []int) ([]Captured, error)
 
 func laneList(lanes []int) string { return sqltext.Join(lanes, ",", strconv.Itoa) }
 
+const triggerNames = "tablerelay_%d_%s"
+
 // triggerName names one of a lane's triggers. It needs no quoting.
 func triggerName(lane int, purpose string) string {
-	return fmt.Sprintf("tablerelay_%d_%s", lane, purpose)
+	return fmt.Sprintf(triggerNames, lane, purpose)
 }
 
 func commas(items []string) string { return strings.Join(items, ", ") }

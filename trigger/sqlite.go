@@ -50,7 +50,7 @@ func (sqlite) check(ctx context.Context, tx engine.Tx, _ Capture, tables []*engi
 	if row[0].Bool() {
 		faults = append(faults, errors.New("the source is opened read-only, and capture needs to add triggers to it"))
 	}
-	schema, err := readSQLiteSchema(ctx, tx)
+	schema, err := readSQLiteSchema(ctx, tx, wholeSchema)
 	if err != nil {
 		return err
 	}

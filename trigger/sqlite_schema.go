@@ -12,10 +12,12 @@ import (
 	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
 
-// sqliteSchema is sqlite_master, by folded name.
+// sqliteSchema is sqlite_master. Its tables go by their folded names.
 type sqliteSchema struct {
-	tables   map[string]*sqliteTable
-	triggers map[string]sqliteTrigger
+	tables map[string]*sqliteTable
+	// lanes has the table that each lane's triggers are on, and witnesses the place of its witness.
+	lanes     map[int]*sqliteTable
+	witnesses map[int]int64
 }
 
 type sqliteTable struct {
@@ -26,7 +28,7 @@ type sqliteTable struct {
 }
 
 type sqliteTrigger struct {
-	name, table, sql string
+	name, sql string
 	// place rises in the order of creation, which VACUUM and a dump keep among triggers. The newest fires first.
 	place int64
 }
@@ -43,8 +45,36 @@ func fold(name string) string {
 
 func (s sqliteSchema) table(name string) *sqliteTable { return s.tables[fold(name)] }
 
-func readSQLiteSchema(ctx context.Context, tx engine.Tx) (sqliteSchema, error) {
-	s := sqliteSchema{tables: map[string]*sqliteTable{}, triggers: map[string]sqliteTrigger{}}
+// Conditions on sqlite_master, which has no index. Scanning it again is cheaper than fetching all its SQL.
+const (
+	wholeSchema = "1"
+	lanesSchema = `tbl_name COLLATE NOCASE IN (
+			SELECT name FROM {captures} WHERE lane IN ({lanes})
+			UNION ALL
+			SELECT tbl_name FROM sqlite_master WHERE name IN ({triggers}))
+		OR name IN ({captures_name}, {witnesses})`
+)
+
+// schemaOf is the part of the schema that tells of some lanes.
+func schemaOf(lanes []int) string {
+	var triggers, witnesses []string
+	for _, lane := range lanes {
+		for _, purpose := range sqlitePurposes {
+			if name := sqltext.SQLiteString(triggerName(lane, purpose)); purpose == witness {
+				witnesses = append(witnesses, name)
+			} else {
+				triggers = append(triggers, name)
+			}
+		}
+	}
+	return sqliteSQL(lanesSchema, sqltext.Vars{
+		"lanes": laneList(lanes), "triggers": commas(triggers), "witnesses": commas(witnesses),
+		"captures_name": sqltext.SQLiteString(engine.SQLite.Own("captures").Name),
+	})
+}
+
+func readSQLiteSchema(ctx context.Context, tx engine.Tx, part string) (sqliteSchema, error) {
+	s := sqliteSchema{tables: map[string]*sqliteTable{}, lanes: map[int]*sqliteTable{}, witnesses: map[int]int64{}}
 	// A table always comes before its indexes and triggers.
 	err := tx.Query(ctx, func(row []engine.Value) error {
 		kind, name, sql := row[0].String(), row[1].String(), row[3].String()
@@ -53,16 +83,28 @@ func readSQLiteSchema(ctx context.Context, tx engine.Tx) (sqliteSchema, error) {
 			s.tables[fold(name)] = &sqliteTable{name: name, sql: sql, virtual: strings.HasPrefix(sql, "CREATE VIRTUAL")}
 		case table == nil:
 		case kind == "trigger":
-			trigger := sqliteTrigger{name: name, table: table.name, sql: sql, place: row[4].Int()}
-			s.triggers[fold(name)], table.triggers = trigger, append(table.triggers, trigger)
+			s.addTrigger(table, sqliteTrigger{name: name, sql: sql, place: row[4].Int()})
 		case strings.HasPrefix(sql, "CREATE UNIQUE"):
 			table.unique = append(table.unique, sql)
 		default:
 			table.indexes = append(table.indexes, sql)
 		}
 		return nil
-	}, `SELECT type, name, tbl_name, sql, rowid FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid`)
+	}, `SELECT type, name, tbl_name, sql, rowid FROM sqlite_master WHERE sql IS NOT NULL AND (`+part+`) ORDER BY rowid`)
 	return s, err
+}
+
+func (s sqliteSchema) addTrigger(table *sqliteTable, trigger sqliteTrigger) {
+	table.triggers = append(table.triggers, trigger)
+	var lane int
+	var purpose string
+	switch _, err := fmt.Sscanf(trigger.name, triggerNames, &lane, &purpose); {
+	case err != nil: // the user's
+	case purpose == witness:
+		s.witnesses[lane] = trigger.place
+	default:
+		s.lanes[lane] = table
+	}
 }
 
 // sqliteCapture is a lane's row in the table of captures.
@@ -76,8 +118,8 @@ type sqliteCapture struct {
 }
 
 // readSQLiteCaptures finds each lane's table: the one that has its triggers, or else the one of the recorded name.
-func readSQLiteCaptures(ctx context.Context, tx engine.Tx, consumer string) (sqliteSchema, []*sqliteCapture, error) {
-	schema, err := readSQLiteSchema(ctx, tx)
+func readSQLiteCaptures(ctx context.Context, tx engine.Tx, part, consumer string) (sqliteSchema, []*sqliteCapture, error) {
+	schema, err := readSQLiteSchema(ctx, tx, part)
 	if err != nil {
 		return schema, nil, err
 	}
@@ -91,12 +133,8 @@ func readSQLiteCaptures(ctx context.Context, tx engine.Tx, consumer string) (sql
 		if err := engine.CheckFormat("the capture of "+row[2].String(), int(row[1].Int())); err != nil {
 			return err
 		}
-		for _, purpose := range sqlitePurposes {
-			if trigger, ok := schema.triggers[triggerName(c.lane, purpose)]; ok && purpose != witness {
-				c.table = schema.table(trigger.table)
-				claimed[c.table] = true
-			}
-		}
+		c.table = schema.lanes[c.lane]
+		claimed[c.table] = true
 		captures, recorded[c] = append(captures, c), schema.table(row[2].String())
 		return json.Unmarshal(row[3].Bytes(), &c.key)
 	}, sqliteSQL(`
@@ -120,13 +158,13 @@ func (t *sqliteTable) seal(triggers []string) string {
 func (c *sqliteCapture) captured(schema sqliteSchema) Captured {
 	var ours []string
 	var fault string
-	made, witnessed := schema.triggers[triggerName(c.lane, witness)]
+	made, witnessed := schema.witnesses[c.lane]
 	for _, trigger := range c.table.triggers {
 		own := strings.HasPrefix(trigger.name, triggerName(c.lane, ""))
 		if own {
 			ours = append(ours, trigger.sql)
 		}
-		switch newer := !witnessed || trigger.place > made.place; {
+		switch newer := !witnessed || trigger.place > made; {
 		case newer && own:
 			fault = "the table's triggers were dropped and made again"
 		case newer && cutsShort(trigger.sql):
@@ -160,13 +198,13 @@ func cutsShort(sql string) bool {
 }
 
 func (sqlite) inspect(ctx context.Context, tx engine.Tx, lanes []int) (map[int]Captured, error) {
-	schema, captures, err := readSQLiteCaptures(ctx, tx, "")
+	schema, captures, err := readSQLiteCaptures(ctx, tx, schemaOf(lanes), "")
 	if err != nil {
 		return nil, err
 	}
 	found := make(map[int]Captured, len(lanes))
 	for _, c := range captures {
-		if c.table != nil && slices.Contains(lanes, c.lane) {
+		if c.table != nil {
 			found[c.lane] = c.captured(schema)
 		}
 	}
@@ -174,7 +212,7 @@ func (sqlite) inspect(ctx context.Context, tx engine.Tx, lanes []int) (map[int]C
 }
 
 func (sqlite) survey(ctx context.Context, tx engine.Tx, l *Log, tables []*engine.Table) ([]site, error) {
-	schema, captures, err := readSQLiteCaptures(ctx, tx, l.Name)
+	schema, captures, err := readSQLiteCaptures(ctx, tx, wholeSchema, l.Name)
 	if err != nil {
 		return nil, err
 	}
