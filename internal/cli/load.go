@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) loadCommand() *cobra.Command {
+	var o options
+	command := &cobra.Command{
+		Use:   "load",
+		Short: "Copy tables once",
+		Long: `Copy tables once, as they stood at one moment, with no trigger on the source.
+Run again, it carries on where it was interrupted, or does nothing.`,
+		Example: `  tablerelay load --source postgres://app@db/shop --target postgres://app@new/shop
+  tablerelay load --source postgres://app@db/shop --target sqlite:eu.db \
+    --table orders --table 'sales.*' --where "orders=region = 'EU'"`,
+		RunE: a.withRelays(&o, func(ctx context.Context, all relays) error {
+			defer all.summarize()
+			return all.each(func(r *relay) error { return r.Load(ctx) })
+		}),
+	}
+	o.addFlags(command)
+	o.addReplaceFlag(command)
+	return command
+}

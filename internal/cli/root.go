@@ -1,0 +1,109 @@
+// Package cli is the tablerelay command. Each command has a file, and is a thin client of the library.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit statuses.
+const (
+	exitDone        = 0
+	exitDifferences = 1
+	exitError       = 2
+)
+
+// differencesError says that the command did its work and found differences.
+type differencesError struct{ error }
+
+// app is what the commands share.
+type app struct {
+	// console takes results for stdout, and progress and logs for stderr.
+	*console
+	verbose bool
+}
+
+// Execute runs the command with these arguments, and returns its exit status. Ending the context interrupts it.
+func Execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	a := &app{console: newConsole(stdout, stderr, args)}
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read the process's own
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	quiet := context.AfterFunc(ctx, func() { a.say("stopping; a second Ctrl-C ends it at once") })
+	command, err := root.ExecuteContextC(ctx)
+	quiet()
+	defer a.close()
+
+	switch {
+	case err == nil && a.outputError() == nil:
+		return exitDone
+	case err == nil:
+		err = fmt.Errorf("write the result: %w", a.outputError())
+	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+		err = errors.New("interrupted; run the same command again to carry on")
+	}
+	a.endBars()
+	a.say("%s: %v", command.CommandPath(), err)
+	if errors.As(err, new(differencesError)) {
+		return exitDifferences
+	}
+	return exitError
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tablerelay",
+		Short: "Copy big tables between PostgreSQL and SQLite, and keep the copies current",
+		Long: `tablerelay copies big tables between PostgreSQL and SQLite in parallel chunks,
+and keeps the copies current with triggers. Whatever interrupts it, the same
+command carries on.
+
+Exit status: 0 done, 1 verify found differences, 2 any error.`,
+		Example: `  tablerelay demo
+  tablerelay replicate --source postgres://app@db/shop --target sqlite:shop.db`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log every step")
+	root.SetFlagErrorFunc(explainFlagError)
+
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Copy",
+		a.loadCommand(),
+		a.replicateCommand(),
+	)
+	group("Operate",
+		a.statusCommand(),
+		a.stopCommand(),
+	)
+	return root
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(devel)"
+}
+
+// noArguments does not quote the stray argument: it may be the rest of a password that held a space.
+func noArguments(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return fmt.Errorf(`it takes only flags, and a value with spaces needs quotes; see "%s --help"`, command.CommandPath())
+}
