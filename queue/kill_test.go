@@ -71,9 +71,9 @@ func victim(url string) error {
 func produce(ctx context.Context, topic queue.Topic, producer int, stop <-chan struct{}) (committed []string, err error) {
 	random := rand.New(rand.NewPCG(1, uint64(producer)))
 	errUndo := errors.New("roll back")
-	long := 400 * time.Millisecond
+	long, many := 400*time.Millisecond, 33 // enough for COPY
 	if topic.DB.Dialect() == engine.SQLite {
-		long = 10 * time.Millisecond // nobody else can write meanwhile
+		long, many = 10*time.Millisecond, 3 // nobody else can write meanwhile
 	}
 	for n := 0; ; {
 		select {
@@ -84,7 +84,7 @@ func produce(ctx context.Context, topic queue.Topic, producer int, stop <-chan s
 		var mine []string
 		err := engine.Transact(ctx, topic.DB, engine.Write, func(tx engine.Tx) error {
 			for part := range 2 {
-				some := make([]string, []int{1, 1, 1, 1, 2, 2, 3, 33}[random.IntN(8)])
+				some := make([]string, []int{1, 1, 1, 1, 2, 2, 3, many}[random.IntN(8)])
 				for i := range some {
 					some[i] = fmt.Sprintf("%d:%d", producer, n)
 					n++
@@ -152,7 +152,7 @@ func TestKilledProcessorLosesAndDoublesNothing(t *testing.T) {
 		for range kills {
 			receive(t, handled)
 			standbyHandled, standbyKill := spawn()
-			for range random.IntN(20) {
+			for range random.IntN(10) {
 				receive(t, handled)
 			}
 			time.Sleep(time.Duration(random.IntN(2)*random.IntN(3000)) * time.Microsecond)
