@@ -8,8 +8,12 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/engine/enginetest"
+	"github.com/tablerelay/tablerelay/internal/dbtest"
+	"github.com/tablerelay/tablerelay/replication"
 )
 
 // mapSink is a whole sink, written with the public API only. Start from it to feed a cache or a search index.
@@ -122,5 +126,27 @@ func TestMapSink(t *testing.T) {
 			}
 			return rows
 		},
+	})
+}
+
+func TestMapSinkLoadsAndReplicates(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {
+		source.Exec(t, `CREATE TABLE people (id integer PRIMARY KEY, name text); INSERT INTO people VALUES (1, 'ann'), (2, 'bo'), (3, 'cy')`)
+		copyBy := func(run func(*replication.Replicator, context.Context) error, sink *mapSink) {
+			r, err := replication.New(source.Engine, sink, replication.Config{})
+			require.NoError(t, err)
+			require.NoError(t, run(r, t.Context()))
+			var rows []string
+			for _, doc := range sink.documents {
+				rows = append(rows, fmt.Sprintf("%v|%v", doc["id"], doc["name"]))
+			}
+			require.ElementsMatch(t, source.Strings(t, `SELECT id, name FROM people`), rows)
+		}
+		copyBy((*replication.Replicator).Load, newMapSink())
+
+		replica := newMapSink()
+		copyBy((*replication.Replicator).Once, replica)
+		source.Exec(t, `UPDATE people SET id = 4 WHERE id = 1; UPDATE people SET name = 'di' WHERE id = 2; DELETE FROM people WHERE id = 3`)
+		copyBy((*replication.Replicator).Once, replica)
 	})
 }
