@@ -34,8 +34,8 @@ func parseTable(sql string) tableText {
 	items := lex(sql).group().inside().split(",")
 	for i, item := range items {
 		if item[0].isAny("CONSTRAINT", "PRIMARY", "UNIQUE", "CHECK", "FOREIGN") {
-			if len(item) == 2 && item[0].Is("CHECK") || len(item) == 4 && item[2].Is("CHECK") {
-				item[0].from = items[max(i, 1)-1].end() // A check that stands alone goes with its comma.
+			if i > 0 && (len(item) == 2 && item[0].Is("CHECK") || len(item) == 4 && item[2].Is("CHECK")) {
+				item[0].from = items[i-1].end() // A check that stands alone goes with its comma.
 			}
 			table.parseConstraints(sql, item, &columnText{})
 			continue
