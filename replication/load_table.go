@@ -277,10 +277,10 @@ func (t *tableLoad) reshaped(ctx context.Context) (reshaped bool) {
 	return reshaped
 }
 
-// canWiden reports whether the copy's types were only proposed, by declared types that SQLite does not enforce.
+// canWiden reports whether the copy's types were only proposed, as they are to and from SQLite.
 // Finding out beforehand would cost every load a second reading.
 func (t *tableLoad) canWiden() bool {
-	return t.rec.Source.Dialect == engine.SQLite && t.rec.Created && t.rec.Design.Share == nil
+	return (t.rec.Source.Dialect == engine.SQLite || t.dialect == engine.SQLite) && t.rec.Created && t.rec.Design.Share == nil
 }
 
 func (t *tableLoad) widen(ctx context.Context, misfit error) error {
@@ -303,7 +303,7 @@ func (t *tableLoad) widen(ctx context.Context, misfit error) error {
 		if !r.Direct {
 			_, err = e.Alter(ctx, r.Design, wider)
 		}
-		r.Design = wider
+		r.Design, r.Widened = wider, true
 		r.note(changes...)
 		return err
 	})

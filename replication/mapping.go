@@ -20,6 +20,8 @@ type mapping struct {
 	Design *engine.Table   `json:"design"`
 	// Existing is the target table as we found it, if we did not create it from Design.
 	Existing *engine.Table `json:"existing,omitempty"`
+	// Widened says that Design has wider types than the source's declared ones propose.
+	Widened bool `json:"widened,omitempty"`
 
 	omitted []string
 }

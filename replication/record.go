@@ -80,6 +80,8 @@ const (
 type record struct {
 	Format int   `json:"format"`
 	Owner  owner `json:"owner"`
+	// Place is where the source was. A SQLite file has its id only while it is captured, and is known by this otherwise.
+	Place string `json:"place"`
 	mapping
 	// Chosen is the name under which settings find the table, even after the source renames it.
 	Chosen engine.Name `json:"chosen"`

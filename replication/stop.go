@@ -43,7 +43,7 @@ func (t *Target) Stop(ctx context.Context, options StopOptions) error {
 	case targetErr != nil && !options.All:
 		return fmt.Errorf("a target that is gone can only be abandoned with all its tables: %w", targetErr)
 	case targetErr != nil:
-		return t.abandonConsumers(ctx, true)
+		return t.abandonConsumers(ctx)
 	case sourceErr != nil:
 		source, info.Label = nil, "the source"
 	}
@@ -63,7 +63,7 @@ func (t *Target) Stop(ctx context.Context, options StopOptions) error {
 		return err
 	}
 	// What the source still keeps under this target's label was for a database that has since been replaced.
-	if cleanErr := t.abandonConsumers(ctx, err != nil); !errors.Is(cleanErr, ErrUnknownTable) {
+	if cleanErr := t.abandonConsumers(ctx); !errors.Is(cleanErr, ErrUnknownTable) {
 		return cleanErr
 	}
 	return err
@@ -279,24 +279,17 @@ func (t *Target) consumers(ctx context.Context) ([]string, error) {
 	return names, err
 }
 
-// abandonConsumers removes the source's consumers for this target, which it can know only by name and label. If none
-// has the label and orOnly is set, it takes the replication's only one.
-func (t *Target) abandonConsumers(ctx context.Context, orOnly bool) error {
+// abandonConsumers removes the source's consumers for this target, which it can know only by name and label.
+func (t *Target) abandonConsumers(ctx context.Context) error {
 	all, err := t.consumers(ctx)
 	if err != nil {
 		return err
 	}
-	with := func(prefix string) []string {
-		return slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !strings.HasPrefix(name, prefix) })
+	ours := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !strings.HasPrefix(name, t.consumerPrefix()) })
+	if len(ours) == 0 {
+		return fmt.Errorf("%w: the source keeps no changes for a target labelled %q, only for %q", ErrUnknownTable, t.Label(), all)
 	}
-	ours, others := with(t.consumerPrefix()), with(t.config.Name+consumerSeparator)
-	switch {
-	case len(ours) > 0:
-		return t.closeConsumers(ctx, ours...)
-	case orOnly && len(others) == 1 && len(t.relay.Targets()) == 1 && t.config.Label == "" && t.label.Load() == nil:
-		return t.closeConsumers(ctx, others...)
-	}
-	return fmt.Errorf("%w: the source keeps changes for none under the label %q, but for %q", ErrUnknownTable, t.Label(), others)
+	return t.closeConsumers(ctx, ours...)
 }
 
 // closeConsumers removes consumers, and with the last target those that only hold the log for portions.

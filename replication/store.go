@@ -90,12 +90,16 @@ func (s *store) read(ctx context.Context, previous *state) (*state, error) {
 			}
 		}
 		st.all[checkpoint.Key], st.parsed[checkpoint.Value] = r, r
-		if r.Owner == s.owner {
+		if s.owns(r) {
 			st.own = append(st.own, r)
 		}
 	}
 	slices.SortFunc(st.own, func(a, b *record) int { return cmp.Compare(a.Source.Name.String(), b.Source.Name.String()) })
 	return st, nil
+}
+
+func (s *store) owns(r *record) bool {
+	return r.Owner == s.owner || !r.active() && r.Owner.Name == s.owner.Name && r.Place == s.source.Place
 }
 
 // where lists the replication's records that meet a test.

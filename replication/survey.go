@@ -125,7 +125,7 @@ func (t *tableLoad) examine(ctx context.Context, p mapper, st *state) error {
 	if err != nil {
 		return err
 	}
-	t.rec, t.fresh = &record{Owner: t.owner, mapping: *m, Chosen: t.chosen}, true
+	t.rec, t.fresh = &record{Owner: t.owner, Place: t.source.Place, mapping: *m, Chosen: t.chosen}, true
 	if p.capturing && len(m.Source.Key) == 0 {
 		if err := refuseLargeKeyless(ctx, t.Source, m.Source); err != nil {
 			return err
@@ -248,7 +248,7 @@ func (t *tableLoad) claim() error {
 	case !exists, t.Replace, t.prior != nil && t.prior == t.predecessor():
 	case former != nil && former.Phase == phaseStopped:
 		return fmt.Errorf("replication was stopped, and the target's %s is now yours: %w", name, ErrUsersTable)
-	case former != nil && former.Phase == phaseLoaded && t.Log == nil && former.Owner == t.owner &&
+	case former != nil && former.Phase == phaseLoaded && t.Log == nil && t.owns(former) &&
 		former.Source.Name == t.rec.Source.Name && former.Rules.digest() == t.rec.Rules.digest() &&
 		(hasRows || former.Load.Rows == 0):
 		return t.adopt(former)
@@ -258,26 +258,29 @@ func (t *tableLoad) claim() error {
 	return t.site.Err
 }
 
-// keepWidened keeps the types that a SQLite table's values forced on its copy.
+// keepWidened keeps the types that a table's values forced on its copy.
 func (m *mapping) keepWidened(old *record) {
-	if m.Source.Dialect != engine.SQLite || !old.Created || m.Rules.digest() != old.Rules.digest() {
+	if !old.Widened || m.Rules.digest() != old.Rules.digest() {
 		return
 	}
 	for i, read := range m.Reads {
-		j := slices.IndexFunc(old.Reads, func(c engine.Column) bool { return c.Name == read.Name && c.Type == read.Type })
+		j := slices.IndexFunc(old.Reads, func(c engine.Column) bool {
+			return c.ID == read.ID && (c.ID != 0 || c.Name == read.Name) && c.Type == read.Type
+		})
 		if j < 0 {
 			continue
 		}
 		column, before := &m.Design.Columns[i], old.Design.Columns[j]
-		before.NotNull = before.NotNull && column.NotNull
+		before.Name, before.NotNull = column.Name, before.NotNull && column.NotNull
 		if before.Type != column.Type {
 			*column = before
 		}
 		column.NotNull = before.NotNull
 	}
 	if encode(m.Source.Indexes) == encode(old.Source.Indexes) {
-		m.Design.Indexes, m.Design.Sequences, m.Design.Checks = old.Design.Indexes, old.Design.Sequences, old.Design.Checks
+		m.Design.Indexes, m.Design.Sequences = old.Design.Indexes, old.Design.Sequences
 	}
+	m.Widened = true
 }
 
 func explainRestored(err error) error {
