@@ -18,7 +18,7 @@ import (
 
 // choice is the source's tables that a target's configuration selects.
 type choice struct {
-	names []engine.Name
+	all, names []engine.Name
 	// underWay holds the records of those that are being copied.
 	underWay map[engine.Name]*record
 	// missing has an error for each entry of the configuration that selects nothing.
@@ -38,9 +38,8 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 	if c.underWay, err = presentNames(ctx, log, st); err != nil {
 		return c, err
 	}
-	var all []engine.Name
 	err = engine.Transact(ctx, t.relay.source, engine.Read, func(tx engine.Tx) error {
-		all, err = tx.Tables(ctx)
+		c.all, err = tx.Tables(ctx)
 		return err
 	})
 	if err != nil {
@@ -66,7 +65,7 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 	}
 	chosen := map[engine.Name]bool{}
 	for _, pattern := range patterns {
-		names, err := t.resolve(ctx, pattern, all, c)
+		names, err := t.resolve(ctx, pattern, c)
 		if errors.Is(err, engine.ErrNotFound) {
 			c.missing = append(c.missing, err)
 		} else if err != nil {
@@ -82,9 +81,9 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 }
 
 // resolve finds the tables that one entry of Config.Tables selects.
-func (t *Target) resolve(ctx context.Context, pattern string, all []engine.Name, c choice) ([]engine.Name, error) {
+func (t *Target) resolve(ctx context.Context, pattern string, c choice) ([]engine.Name, error) {
 	best, found := unrelated, []engine.Name(nil)
-	for _, name := range all {
+	for _, name := range c.all {
 		switch near := max(closeness(pattern, name), closeness(pattern, c.chosenAs(name))); {
 		case near > best:
 			best, found = near, []engine.Name{name}
@@ -108,7 +107,7 @@ func (t *Target) resolve(ctx context.Context, pattern string, all []engine.Name,
 	case errors.Is(err, engine.ErrNotFound) && len(t.config.Tables) == 0:
 		return nil, fmt.Errorf("the source has no tables: %w", engine.ErrNotFound)
 	case errors.Is(err, engine.ErrNotFound):
-		return nil, fmt.Errorf("source: %q: %w%s", pattern, engine.ErrNotFound, suggest.Hint(pattern, spellings(all)))
+		return nil, fmt.Errorf("source: %q: %w%s", pattern, engine.ErrNotFound, suggest.Hint(pattern, spellings(c.all)))
 	case err != nil:
 		return nil, fmt.Errorf("source: %w", err)
 	}
@@ -130,13 +129,13 @@ func (t *Target) choose(ctx context.Context, s *store, st *state, log *trigger.L
 	if err != nil {
 		return nil, err
 	}
-	known := slices.Clone(c.names)
+	known := slices.Concat(c.all, c.names)
 	for _, r := range st.own {
 		known = append(known, r.Chosen)
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(t.config.PerTable)) {
 		if c.missing == nil && !slices.ContainsFunc(known, func(name engine.Name) bool { return closeness(pattern, name) != unrelated }) {
-			return nil, fmt.Errorf("there are settings for %q, which matches no selected table%s", pattern, suggest.Hint(pattern, spellings(known)))
+			return nil, fmt.Errorf("there are settings for %q, which matches no table of the source%s", pattern, suggest.Hint(pattern, spellings(known)))
 		}
 	}
 	if err := errors.Join(c.missing...); err != nil {

@@ -191,7 +191,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		for want, config := range map[string]replication.Config{
 			`did you mean "orders"?`:    {Tables: []string{"ordres"}},
 			"already holds rows":        {},
-			"matches no selected table": {Tables: []string{"orders"}, PerTable: where("order", "id > 1")},
+			"matches no table": {Tables: []string{"orders"}, PerTable: where("order", "id > 1")},
 			"nonesuch":                  {Tables: []string{"orders"}, PerTable: where("orders", "nonesuch > 1")},
 			"not one SQL expression":    {Tables: []string{"orders"}, PerTable: where("orders", "true); DROP TABLE orders; --")},
 		} {
