@@ -143,3 +143,10 @@ func (t *trial) text(db *database, query string) (value string) {
 }
 
 func (t *trial) count(db *database, query string) int { return must(strconv.Atoi(t.text(db, query))) }
+
+// needExtension ends the trial as missing unless the servers could create an extension.
+func (t *trial) needExtension(name string) {
+	if t.count(t.sourceServer.admin, `SELECT count(*) FROM pg_available_extensions WHERE name = '`+name+`'`) == 0 {
+		check(fmt.Errorf("the extension %s is %w", name, pgcluster.ErrMissing))
+	}
+}

@@ -73,8 +73,10 @@ func (o outcome) failed() bool {
 // bench is what all rows share.
 type bench struct {
 	options
-	log                        io.Writer
-	dir, command               string
+	log io.Writer
+	dir string
+	// command is the built program. It has no profiler, so for profiles this is empty and a job stands in.
+	command                    string
 	sourceServer, targetServer *server
 	// whole is the trial that lasts as long as the program, and owns the databases in kept.
 	whole     *trial
@@ -83,11 +85,13 @@ type bench struct {
 }
 
 func (b *bench) start(t *trial) {
-	b.whole = t
+	b.whole, b.kept = t, map[string]*database{}
 	b.dir = must(os.MkdirTemp("", "tablerelay-bench-"))
 	t.cleanup(func() { check(os.RemoveAll(b.dir)) })
-	b.command = filepath.Join(b.dir, "tablerelay")
-	t.spawn(nil, "go", "build", "-o", b.command, "github.com/tablerelay/tablerelay/cmd/tablerelay").wait()
+	if b.profiles == "" {
+		b.command = filepath.Join(b.dir, "tablerelay")
+		t.spawn(nil, "go", "build", "-o", b.command, "github.com/tablerelay/tablerelay/cmd/tablerelay").wait()
+	}
 	b.sourceServer, b.targetServer = t.startServer(), t.startServer()
 }
 

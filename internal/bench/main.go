@@ -11,6 +11,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -65,13 +66,13 @@ func main() {
 
 func run(ctx context.Context, o options, out, log io.Writer) error {
 	if o.runs < 1 || o.scale <= 0 {
-		return fmt.Errorf("-runs and -scale must be above zero")
+		return errors.New("-runs and -scale must be above zero")
 	}
 	rows, err := choose(o.only)
 	if err != nil {
 		return err
 	}
-	b := &bench{options: o, log: log, kept: map[string]*database{}}
+	b := &bench{options: o, log: log}
 	return b.try(ctx, "", func(t *trial) {
 		b.start(t)
 		printHead(out, t)

@@ -110,18 +110,22 @@ func (t *trial) shell(source, target *database, script string) string {
 	return t.spawn(env, "bash", "-c", prelude+script).wait()
 }
 
-func commandLine(source, target *database, args []string) []string {
-	return slices.Concat(args, []string{"--source", source.URL, "--target", target.URL})
+func (t *trial) startCommand(profile string, source, target *database, args []string) *process {
+	args = slices.Concat(args, []string{"--source", source.URL, "--target", target.URL})
+	if t.command == "" {
+		return t.startJob(job{Name: "command", Args: args, Profile: profile})
+	}
+	return t.spawn(nil, t.command, args...)
 }
 
 // tablerelay starts the command.
 func (t *trial) tablerelay(source, target *database, args ...string) *process {
-	return t.spawn(nil, t.command, commandLine(source, target, args)...)
+	return t.startCommand("", source, target, args)
 }
 
 // measured starts the command for a run that counts, under the profiler if that was asked for.
 func (t *trial) measured(source, target *database, args ...string) *process {
-	return t.tablerelay(source, target, args...)
+	return t.startCommand(t.profile, source, target, args)
 }
 
 // timeCommand records the time and memory of the command, from its start to its exit, and returns its output.

@@ -50,6 +50,9 @@ func lines(r row, o outcome) []line {
 	if ours.err != nil {
 		return []line{{work: r.work, verdict: "FAILED"}}
 	}
+	if r.once {
+		r.work += " (one run)"
+	}
 	var all []line
 	for _, f := range ours.figures {
 		if f == memory {

@@ -6,7 +6,11 @@ type group struct {
 }
 
 func groups() []group {
-	return []group{{"main", mainRows()}}
+	return []group{
+		{"main", mainRows()},
+		{"wide", wideRows()},
+		{"long", []row{{name: "queue-steady", work: "Steady load on a queue", ours: steadyQueue, once: true}}},
+	}
 }
 
 // mainRows are the headline figures, each against what users would otherwise run.
@@ -41,5 +45,28 @@ func mainRows() []row {
 			peers: []peer{{builtIn, catchUpBuiltIn(randomUpdates), 2, 4}}},
 		{name: "catchup-insert", work: "Catch up one insert of 1M rows", ours: catchUp(bulkInsert, pg, near),
 			peers: []peer{{builtIn, catchUpBuiltIn(bulkInsert), 2, 4}}},
+
+		{name: "capture-insert", work: "Capture, in a bulk insert", ours: captureCost(insertCounters, ourCapture),
+			peers: []peer{{"Bucardo", captureCost(insertCounters, bucardoCapture), 3, 6}}},
+		{name: "capture-update", work: "Capture, in one-row updates", ours: captureCost(updateCounters, ourCapture),
+			peers: []peer{{"Bucardo", captureCost(updateCounters, bucardoCapture), 0, 1}}},
+		{name: "capture-pgbench", work: "Capture, in pgbench", ours: pgbenchRate(ourCapture),
+			peers: []peer{{"no capture", pgbenchRate(noCapture), 0.88, 0}}},
+
+		{name: "delay", work: "Follow 1,000 pgbench transactions/s", ours: delayUnderLoad(ourFollower),
+			peers: []peer{{builtIn, delayUnderLoad(builtInFollower), 0, 0}}},
+		{name: "follow-tables", work: "Follow 1,000 tables, writing to one", ours: followManyTables, once: true},
+
+		{name: "verify", work: "Verify 5M orders", ours: verify(big, pg),
+			peers: []peer{{"summed hash of `row::text`", summedHash(big), 1.5, 3}}},
+
+		{name: "queue-drain", work: "Drain 500k entries of 100 bytes", ours: drain(pg), peers: []peer{
+			{"`DELETE … SKIP LOCKED`", drainSkipLocked, 2, 0},
+			{"PgQ, as one batch", drainPgQ, 0, 2},
+		}},
+
+		{name: "compress", work: "Compress 3M audit rows", ours: compress(false),
+			peers: []peer{{"three steps in SQL", compressInSteps, 3, 6}}},
+		{name: "compress-backup", work: "Compress 3M audit rows, with a backup", ours: compress(true)},
 	}
 }
