@@ -4,7 +4,10 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"fmt"
+
+	"github.com/spf13/cobra"
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/engine/postgres"
@@ -77,6 +80,26 @@ func (d *databases) openNew(ctx context.Context, url config.Database, use use) (
 		d.closers = append(d.closers, func() { db.Close() })
 	}
 	return db, err
+}
+
+// withSource makes the RunE of a command that works on one database.
+func withSource(o *options, work func(context.Context, database, *config.File) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, _ []string) error {
+		file, err := o.settings()
+		if err != nil {
+			return err
+		}
+		if len(file.Sources) > 1 {
+			return errors.New("the file has several sources; pick one with --source")
+		}
+		var dbs databases
+		defer dbs.close()
+		db, err := dbs.open(command.Context(), file.Sources[0].URL, asSource)
+		if err != nil {
+			return err
+		}
+		return work(command.Context(), db, file)
+	}
 }
 
 func (d *databases) close() {

@@ -68,16 +68,26 @@ func (o *options) addControlFlags(command *cobra.Command) {
 	}
 }
 
-// addAllFlag makes a command insist on --table or --all.
-func (o *options) addAllFlag(command *cobra.Command, all *bool) {
-	command.Flags().BoolVar(all, "all", false, "every table of the replication")
-	command.Flag("table").Usage = "a table's `NAME` or a glob; repeats"
+// addAllFlag adds --all. A command that cannot be undone requires it, or else --table.
+func (o *options) addAllFlag(command *cobra.Command, required bool) {
+	all := command.Flags().Bool("all", false, "every table of the replication")
+	if required {
+		command.Flag("table").Usage = "a table's `NAME` or a glob; repeats"
+	}
 	command.PreRunE = func(*cobra.Command, []string) error {
-		if *all == (len(o.tables) > 0) {
+		if *all == (len(o.tables) > 0) && (*all || required) {
 			return errors.New("give either --table NAME or --all")
 		}
 		return nil
 	}
+}
+
+// named says which tables a command acted on.
+func (o *options) named() string {
+	if len(o.tables) == 0 {
+		return "all tables"
+	}
+	return someOf(o.tables)
 }
 
 func (o *options) addReplaceFlag(command *cobra.Command) {

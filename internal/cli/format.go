@@ -115,3 +115,21 @@ func (g *grid) String() string {
 	}
 	return strings.Join(lines, "\n")
 }
+
+// printList prints what a call returned, as JSON or as a grid.
+func printList[T any](a *app, items []T, err error, asJSON bool, ifEmpty string, g *grid, cells func(T) []string) error {
+	switch {
+	case err != nil:
+		return err
+	case asJSON:
+		return a.printJSON(append([]T{}, items...)) // never null
+	case len(items) == 0:
+		a.print("%s", ifEmpty)
+		return nil
+	}
+	for _, item := range items {
+		g.add(cells(item)...)
+	}
+	a.print("%s", g)
+	return nil
+}

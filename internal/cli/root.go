@@ -83,12 +83,23 @@ Exit status: 0 done, 1 verify found differences, 2 any error.`,
 		}
 	}
 	group("Copy",
+		a.demoCommand(),
+		a.checkCommand(),
+		a.planCommand(),
 		a.loadCommand(),
 		a.replicateCommand(),
 	)
 	group("Operate",
 		a.statusCommand(),
+		a.suspendCommand(),
+		a.resumeCommand(),
+		a.reloadCommand(),
+		a.setCommand(),
 		a.stopCommand(),
+	)
+	group("Other tools",
+		a.queueCommand(),
+		a.compressCommand(),
 	)
 	return root
 }

@@ -21,7 +21,7 @@ For a cutover, halt the application's writes first.`,
 		Example: `  tablerelay stop --source postgres://app@db/shop --target postgres://app@new/shop --all
   tablerelay stop --source postgres://app@db/shop --target sqlite:lost.db --all --abandon`,
 		RunE: a.withRelays(&o, func(ctx context.Context, all relays) error {
-			stop.Tables = o.tables
+			stop.Tables, stop.All = o.tables, len(o.tables) == 0
 			if err := all.control(func(r *relay) error { return r.Stop(ctx, stop) }); err != nil {
 				return err
 			}
@@ -34,15 +34,7 @@ For a cutover, halt the application's writes first.`,
 		}),
 	}
 	o.addControlFlags(command)
-	o.addAllFlag(command, &stop.All)
+	o.addAllFlag(command, true)
 	command.Flags().BoolVar(&stop.Abandon, "abandon", false, "stop without the backlog, when the target or the source is gone")
 	return command
-}
-
-// named says which tables a command acted on.
-func (o *options) named() string {
-	if len(o.tables) == 0 {
-		return "all tables"
-	}
-	return someOf(o.tables)
 }
