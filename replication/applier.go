@@ -56,6 +56,8 @@ type session struct {
 
 	readAt, sweepAt, movedAt, confirmedAt time.Time
 	confirmed                             [2]queue.Position
+	// committing is how long the last commit took. A batch cannot store its own, so the next one does.
+	committing time.Duration
 }
 
 // distrust makes the next batch read the state again, and look at every table's fingerprint.
@@ -88,7 +90,7 @@ func (s *session) Handle(ctx context.Context, first *queue.Batch) (err error) {
 				return explainRestored(err)
 			}
 		}
-		a := &attempt{session: s, batch: batch}
+		a := &attempt{session: s, batch: batch, countedTo: time.Now()}
 		err := a.run(ctx)
 		batch.Close()
 		failures = append(failures, a.failures...)

@@ -28,6 +28,8 @@ type attempt struct {
 	reprinted []drifted
 	failures  []error
 	idle      bool
+	// countedTo is the moment up to which the head's Busy has the attempt's time.
+	countedTo time.Time
 }
 
 func (a *attempt) run(ctx context.Context) (err error) {
@@ -225,7 +227,9 @@ func (a *attempt) apply(ctx context.Context, work []*record) error {
 	if err != nil {
 		return err
 	}
-	a.movedAt = time.Now()
+	if a.movedAt = time.Now(); !a.idle {
+		a.committing = a.movedAt.Sub(a.countedTo)
+	}
 	if stored.changed {
 		return a.refresh(ctx)
 	}
@@ -270,7 +274,9 @@ func (a *attempt) move(ctx context.Context, e *edit) error {
 	e.head.Position = position
 	e.head.saw(position)
 	if !a.idle {
-		e.head.AppliedAt = time.Now().UTC()
+		now := time.Now()
+		e.head.Busy += a.committing + now.Sub(a.countedTo)
+		e.head.AppliedAt, a.countedTo = now.UTC(), now
 	}
 	return nil
 }

@@ -47,6 +47,8 @@ type head struct {
 	LastError fault     `json:"lastError,omitzero"`
 	// Hurry asks a replicator that keeps to a schedule to apply now, for a Stop.
 	Hurry bool `json:"hurry,omitempty"`
+	// Busy is the time spent on batches that had changes, ever.
+	Busy time.Duration `json:"busy,omitempty"`
 }
 
 func (h *head) saw(p queue.Position) {

@@ -257,6 +257,9 @@ func (r *Replicator) control(work func(*Target) error) error {
 	return err
 }
 
+// Workers is the number of workers that loads have in this process.
+func (r *Replicator) Workers() int { return r.budget.Workers() }
+
 // SetWorkers changes the number of workers of the loads that are running, here or in another process.
 func (r *Replicator) SetWorkers(ctx context.Context, workers int) error {
 	if workers < 1 {

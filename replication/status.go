@@ -38,6 +38,8 @@ type Status struct {
 	// Applied counts the changes applied so far, and AppliedAt is the time of the last.
 	Applied   int64     `json:"applied"`
 	AppliedAt time.Time `json:"appliedAt,omitzero"`
+	// Busy is the time spent applying them. Its growth per second is the processor's load.
+	Busy time.Duration `json:"busyNanos"`
 
 	// LogBytes is the size of each of the source's two buffers, which all targets share.
 	LogBytes     [2]int64 `json:"logBytes"`
@@ -85,7 +87,7 @@ func (t *Target) Status(ctx context.Context) (Status, error) {
 	}
 	h := &st.head
 	status.Source, status.Workers, status.Applied, status.AppliedAt = s.source.Label, h.Workers, h.Applied, h.AppliedAt
-	status.LastError, status.LastErrorAt = h.LastError.Text, h.LastError.At
+	status.Busy, status.LastError, status.LastErrorAt = h.Busy, h.LastError.Text, h.LastError.At
 
 	if len(st.own) > 0 {
 		_, release, err := t.tryLead(ctx, s)

@@ -42,6 +42,9 @@ func (t *Target) Label() string {
 	return cmp.Or(t.config.Label, fmt.Sprintf("target %d", t.number))
 }
 
+// Schedule says when the target's changes are applied. Nil means as they come.
+func (t *Target) Schedule() Schedule { return t.config.Schedule }
+
 func (t *Target) open(ctx context.Context) (*store, *state, error) {
 	s, err := openStore(ctx, t.relay.source, t.sink, t.config.Name)
 	if err != nil {
