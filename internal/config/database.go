@@ -32,6 +32,7 @@ var (
 	// In a sound URL an @ ends the credentials, and no / ? or # comes before it. Only a query's own may hold another.
 	queryCredentials = regexp.MustCompile(`[?&](user|password|sslpassword)=[^&]*`)
 	strayAt          = regexp.MustCompile(`(?s)[/?#@].*@`)
+	swallowed        = regexp.MustCompile(`(?i)(password|pwd)=|:.*@`)
 	parameterName    = regexp.MustCompile(`^[\w.]+$`)
 
 	errNoAddress   = errors.New("expected postgres://user@host:port/database or sqlite:PATH")
@@ -64,7 +65,7 @@ func ParseDatabase(text, dir string) (Database, error) {
 		}
 	}
 	label := "postgres://" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port))) + "/" + cmp.Or(config.Database, config.User)
-	if strings.Contains(strings.ToLower(label+config.User), "password=") || strings.Contains(label+config.User, "@") && strings.Contains(config.Database, ":") {
+	if swallowed.MatchString(config.Host + "\n" + config.Database + "\n" + config.User) {
 		return Database{}, errBadPostgres
 	}
 	return Database{Dialect: engine.Postgres, Label: label, Address: text}, nil
