@@ -16,6 +16,8 @@ type Chunk struct {
 	accessplan.Chunk
 	Table    engine.Name `json:"table"`
 	Priority int         `json:"priority,omitempty"`
+	// Workers, if not 0, is the most chunks of the table that may be loaded at once.
+	Workers int `json:"workers,omitempty"`
 
 	// The rest finds the load in its target, and tells whether the chunk still belongs to it.
 	Format      int    `json:"format"`
@@ -32,7 +34,7 @@ func (t *tableLoad) dispatch(ctx context.Context, pending []accessplan.Chunk) er
 	chunks := make([]Chunk, len(pending))
 	for i, chunk := range pending {
 		chunks[i] = Chunk{
-			Chunk: chunk, Table: t.rec.Source.Name, Priority: t.config.Priority, Format: engine.FormatVersion,
+			Chunk: chunk, Table: t.rec.Source.Name, Priority: t.config.Priority, Workers: t.config.Workers, Format: engine.FormatVersion,
 			Replication: t.owner.Name, Record: t.rec.key(), Load: t.rec.Load.ID, Snapshot: t.rec.Load.Snapshot, local: t.snapshot,
 		}
 	}
