@@ -2,11 +2,13 @@
 PKG ?= ./...
 TESTFLAGS ?=
 BENCHFLAGS ?=
+DURATION ?= 5m
+TORTUREFLAGS ?=
 
 LINT_VERSION := v2.16.0
 LINT := bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: test lint bench programs
+.PHONY: test lint torture bench programs
 
 # Nothing is taken from the cache of results, which does not know the server's version.
 test: programs
@@ -17,6 +19,12 @@ lint: $(LINT)
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
 	go vet $(PKG)
 	$(LINT) run $(PKG)
+
+# SEED starts a run at that episode. REPLAY repeats one episode until it fails.
+torture:
+	@.ci/install-programs postgres
+	TABLERELAY_REQUIRE_POSTGRES=1 go test -v -count=1 -timeout 0 $(TESTFLAGS) ./internal/torture -duration $(DURATION) \
+		$(if $(REPLAY),-seed $(REPLAY) -replay,$(if $(SEED),-seed $(SEED))) $(TORTUREFLAGS)
 
 bench:
 	@.ci/install-programs postgres
