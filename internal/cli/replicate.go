@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/retry"
 	"github.com/tablerelay/tablerelay/replication"
 )
@@ -23,13 +25,8 @@ func (a *app) replicateCommand() *cobra.Command {
 changes until it is interrupted. The source goes on logging changes meanwhile,
 so the same command carries on; "tablerelay stop" ends that for good.`,
 		Example: `  tablerelay replicate --source postgres://app@db/shop --target sqlite:shop.db
-  tablerelay replicate --config tablerelay.yaml --once`,
-		RunE: a.withRelays(&o, func(ctx context.Context, all relays) error {
-			if once {
-				return a.replicateOnce(ctx, all)
-			}
-			return a.replicate(ctx, all)
-		}),
+  tablerelay replicate --config tablerelay.yaml --once
+  tablerelay replicate --config tablerelay.yaml --listen :8080`,
 	}
 	o.addFlags(command)
 	o.addReplaceFlag(command)
@@ -38,6 +35,12 @@ so the same command carries on; "tablerelay stop" ends that for good.`,
 	flags.Func("interval", "apply changes every `DURATION`, such as 5m (default: as they come)", o.given.Interval.Set)
 	flags.Func("cron", "apply changes on a cron `SCHEDULE`, such as \"0 2 * * *\"", o.given.Cron.Set)
 	command.MarkFlagsMutuallyExclusive("interval", "cron")
+	command.RunE = a.withRelays(&o, a.withDashboard(command, func(ctx context.Context, all relays) error {
+		if once {
+			return a.replicateOnce(ctx, all)
+		}
+		return a.replicate(ctx, all)
+	}))
 	return command
 }
 
@@ -57,28 +60,21 @@ func (a *app) replicateOnce(ctx context.Context, all relays) error {
 }
 
 func (a *app) replicate(ctx context.Context, all relays) error {
+	// A wrong address must be an error. But among several sources, one that is down is waited for.
+	var answered atomic.Bool
 	err := all.each(func(r *relay) error {
-		if err := a.advise(ctx, r); err != nil {
-			return err
-		}
-		watching, stop := context.WithCancel(ctx)
-		var watchers sync.WaitGroup
-		defer watchers.Wait()
-		defer stop()
-		for _, to := range r.routes {
-			watchers.Go(func() { a.announceLive(watching, r, to) })
-		}
-		err := r.Replicate(ctx)
-		if err != nil && ctx.Err() == nil && len(all) > 1 {
-			a.logger().Error("replication has ended for one source", "source", r.url.Label, "error", err)
-		}
+		err := a.advise(ctx, r)
+		answered.CompareAndSwap(false, err == nil)
 		return err
 	})
+	if answered.Load() {
+		err = all.each(func(r *relay) error { return a.follow(ctx, r, len(all) > 1) })
+	}
 	all.summarize()
 	switch {
 	case ctx.Err() != nil:
-		a.say("interrupted. The source goes on logging changes: run the same command to carry on,\n" +
-			`or "tablerelay stop" to end the replication and remove its triggers.`)
+		a.say("interrupted; run the same command to carry on. The source goes on logging\n" +
+			`changes until "tablerelay stop" ends the replication and removes its triggers.`)
 		return nil
 	case err == nil:
 		a.print("Every table has been stopped.")
@@ -86,7 +82,32 @@ func (a *app) replicate(ctx context.Context, all relays) error {
 	return err
 }
 
-// advise warns of settings that could hurt a live source.
+// follow replicates one source. Among others, its error must be told at once, since they may run for ever.
+func (a *app) follow(ctx context.Context, r *relay, amongOthers bool) error {
+	watching, stop := context.WithCancel(ctx)
+	var watchers sync.WaitGroup
+	defer watchers.Wait()
+	defer stop()
+	for _, to := range r.routes {
+		watchers.Go(func() { a.announceLive(watching, r, to) })
+	}
+	for backoff := (retry.Backoff{}); ; {
+		err := r.Replicate(ctx)
+		if err == nil || ctx.Err() != nil || !amongOthers {
+			return err
+		}
+		if !engine.IsPassing(err) {
+			a.logger().Error("replication has ended for one source", "source", r.url.Label, "error", err)
+			return err
+		}
+		a.logger().Warn("one source will be tried again", "source", r.url.Label, "error", err)
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// advise warns of settings that could hurt a live source, and shows a sign of life before the first bar.
 func (a *app) advise(ctx context.Context, r *relay) error {
 	info, err := r.source.Info(ctx)
 	if err != nil {
@@ -94,6 +115,9 @@ func (a *app) advise(ctx context.Context, r *relay) error {
 	}
 	for _, advice := range info.Advice {
 		a.say("warning: %s: %s", r.url, advice)
+	}
+	if a.terminal {
+		a.say("checking the tables and their triggers in %s", r.url)
 	}
 	return nil
 }
