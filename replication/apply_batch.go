@@ -72,7 +72,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	var failed *TableError
 	if errors.As(err, &failed) && isTablesOwn(ctx, err) {
 		i := slices.IndexFunc(work, func(r *record) bool { return r.Source.Name == failed.Table })
-		return cmp.Or(a.fail(ctx, work[i], resumable(work[i], failed.Err)), errProgress)
+		return cmp.Or(a.widenOrFail(ctx, work[i], failed.Err), errProgress)
 	}
 	return err
 }

@@ -525,3 +525,16 @@ func TestReloadKeepsOldRowsReadable(t *testing.T) {
 		dbtest.RequireEqual(t, source, target)
 	})
 }
+
+func TestStopWithATargetThatWasReplaced(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {
+		ctx, config := bounded(t), replication.Config{Label: "the report"}
+		makeOrders(t, source, 5)
+		require.NoError(t, between(t, source, dbtest.SQLite(t), config).Once(ctx))
+		r := between(t, source, dbtest.SQLite(t), config)
+		require.ErrorContains(t, r.Stop(ctx, stopAll), "--abandon")
+		require.NoError(t, r.Stop(ctx, replication.StopOptions{All: true, Abandon: true}))
+		require.Empty(t, ownObjects(t, source))
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -41,7 +42,7 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 	}
 	for group := range slices.Chunk(fresh, tablesPerTransaction) {
 		if err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, group, start) }); err != nil {
-			return err
+			return r.explainRace(ctx, group, err)
 		}
 	}
 	for _, t := range fresh {
@@ -49,6 +50,20 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 		t.announce(t.rec.Notes...)
 	}
 	return nil
+}
+
+// explainRace makes an error passing if one of the tables has appeared since the survey, as when several sources
+// start on a table that they share.
+func (r *loadRun) explainRace(ctx context.Context, tables []*tableLoad, err error) error {
+	for _, t := range tables {
+		if t.site.Existing != nil || engine.IsPassing(err) {
+			continue
+		}
+		if sites, lookErr := r.inspect(ctx, []*mapping{&t.rec.mapping}); lookErr == nil && sites[0].Existing != nil {
+			return engine.Passing(err)
+		}
+	}
+	return err
 }
 
 // fixStart fixes the state that the load begins from: a position in the log, or else the snapshot. Only then can it
@@ -126,7 +141,14 @@ func (r *loadRun) clearSites(ctx context.Context, fresh []*tableLoad) error {
 	var cleared []*mapping
 	used := slices.DeleteFunc(slices.Clone(fresh), func(t *tableLoad) bool { return t.prior == nil && t.former == nil })
 	for _, t := range used {
-		if err := r.update(ctx, func(e *edit) error { return t.clearSite(ctx, e) }); err != nil {
+		err := r.update(ctx, func(e *edit) error { return t.clearSite(ctx, e, false) })
+		if errors.Is(err, engine.ErrNarrows) && t.rec.Created {
+			err = r.update(ctx, func(e *edit) error { return t.clearSite(ctx, e, true) })
+		}
+		if errors.Is(err, engine.ErrNarrows) {
+			err = fmt.Errorf(`%w; drop the target's table, and run "tablerelay reload" on it`, err)
+		}
+		if err != nil {
 			return r.tableError(t.plan.Table.Name, err)
 		}
 		if old := t.prior; old != nil && old.captured() && old.Capture.Lane != t.rec.Capture.Lane {
@@ -156,7 +178,8 @@ func (r *loadRun) clearSites(ctx context.Context, fresh []*tableLoad) error {
 	return nil
 }
 
-func (t *tableLoad) clearSite(ctx context.Context, e *edit) error {
+// clearSite, if it is replacing, treats each column that has another type as one that was dropped and added again.
+func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) error {
 	old := t.predecessor()
 	for _, known := range []*record{t.prior, t.former} {
 		if known == nil {
@@ -199,7 +222,7 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit) error {
 			}
 		}
 		t.rec.Created = old.Created
-		err = alter(ctx, e, t.rec, old)
+		err = alter(ctx, e, t.rec, old, replacing)
 	}
 	t.rec.Phase = phaseDue
 	e.put(t.rec)
@@ -207,15 +230,33 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit) error {
 }
 
 // alter makes the target's table follow from an old record's design to the new one's.
-func alter(ctx context.Context, e *edit, rec, old *record) error {
+func alter(ctx context.Context, e *edit, rec, old *record, replacing bool) error {
 	from, to := old.Design, rec.Design
 	if !old.active() || old.Capture.Lane != rec.Capture.Lane {
 		// It may be another table of the same name, whose column numbers mean something else.
 		from, to = withoutColumnIDs(from), withoutColumnIDs(to)
 	}
+	if replacing {
+		from, to = partRetyped(from, to)
+	}
 	omitted, err := e.Alter(ctx, from, to)
 	rec.note(leftOut(omitted)...)
 	return err
+}
+
+// partRetyped gives each column outside the key whose type changes two numbers, so that it counts as two columns.
+func partRetyped(old, next *engine.Table) (*engine.Table, *engine.Table) {
+	from, to := *old, *next
+	from.Columns, to.Columns = slices.Clone(from.Columns), slices.Clone(to.Columns)
+	for i, now := range to.Columns {
+		j := slices.IndexFunc(from.Columns, func(was engine.Column) bool {
+			return was.ID == now.ID && (was.ID != 0 || was.Name == now.Name) && was.Type != now.Type
+		})
+		if j >= 0 && !slices.Contains(to.Key, now.Name) {
+			from.Columns[j].ID, to.Columns[i].ID = -2*i-1, -2*i-2
+		}
+	}
+	return &from, &to
 }
 
 func withoutColumnIDs(t *engine.Table) *engine.Table {

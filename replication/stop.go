@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tablerelay/tablerelay/accessplan"
 	"github.com/tablerelay/tablerelay/engine"
@@ -108,6 +107,10 @@ func (t *Target) stop(ctx context.Context, s *store, source engine.Source, optio
 	var records []*record
 	if len(st.own) > 0 || st.head.Consumer == "" || !options.All {
 		if records, err = named(s, st.own, options.Tables); err != nil {
+			if orphans, _ := t.ownConsumers(ctx); len(st.own) == 0 && len(orphans) > 0 && !options.Abandon {
+				return fmt.Errorf(`%s has been emptied or replaced, so its backlog cannot be applied; `+
+					`to give up on it, use "--all --abandon" (StopOptions.Abandon)`, t.Label())
+			}
 			return err
 		}
 	}
@@ -265,66 +268,4 @@ func (t *Target) removeHelpers(ctx context.Context, s *store, records []*record)
 		}
 	}
 	return nil
-}
-
-func (t *Target) consumers(ctx context.Context) ([]string, error) {
-	status, err := t.relay.capture.Log("").Buffer.Status(ctx)
-	if errors.Is(err, queue.ErrNoBuffer) {
-		return nil, nil
-	}
-	var names []string
-	for _, consumer := range status.Consumers {
-		names = append(names, consumer.Name)
-	}
-	return names, err
-}
-
-// abandonConsumers removes the source's consumers for this target, which it can know only by name and label.
-func (t *Target) abandonConsumers(ctx context.Context) error {
-	all, err := t.consumers(ctx)
-	if err != nil {
-		return err
-	}
-	ours := slices.DeleteFunc(slices.Clone(all), func(name string) bool { return !strings.HasPrefix(name, t.consumerPrefix()) })
-	if len(ours) == 0 {
-		return fmt.Errorf("%w: the source keeps no changes for a target labelled %q, only for %q", ErrUnknownTable, t.Label(), all)
-	}
-	return t.closeConsumers(ctx, ours...)
-}
-
-// closeConsumers removes consumers, and with the last target those that only hold the log for portions.
-func (t *Target) closeConsumers(ctx context.Context, names ...string) error {
-	all, err := t.consumers(ctx)
-	if err != nil {
-		return err
-	}
-	rest := slices.DeleteFunc(all, func(name string) bool { return slices.Contains(names, name) })
-	if !slices.ContainsFunc(rest, func(name string) bool { return !strings.HasPrefix(name, portionsConsumer) }) {
-		for _, name := range rest {
-			if err := discardPortions(ctx, t.relay.source, strings.TrimPrefix(name, portionsConsumer)); err != nil {
-				return err
-			}
-		}
-		names = append(rest, names...)
-	}
-	for _, name := range names {
-		if err := t.relay.capture.Log(name).Close(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// discardPortions removes a set from the source's own store, whoever has used it.
-func discardPortions(ctx context.Context, source engine.Source, id string) error {
-	errAbsent := errors.New("absent")
-	cluster, err := accessplan.ClusterPointer{}.Open(ctx, source, id, "", func() ([]accessplan.Chunk, string, error) {
-		return nil, "", errAbsent
-	})
-	if errors.Is(err, errAbsent) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return cluster.Discard(ctx)
 }
