@@ -69,6 +69,8 @@ type Table struct {
 	// partitioned table are those of its partitions; the rows of an inheritance child are not its parent's.
 	PartitionBy string      `json:"partitionBy,omitempty"`
 	Partitions  []Partition `json:"partitions,omitempty"`
+	// Locals has an entry for each partition with indexes, checks or foreign keys of its own, which holds only those.
+	Locals []*Table `json:"locals,omitempty"`
 
 	// RowID is, on SQLite, a name under which the rowid can be read. It is the key column if that is an INTEGER
 	// PRIMARY KEY, and empty if there is no rowid or columns hide all its names.
