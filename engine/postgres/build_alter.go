@@ -108,6 +108,12 @@ func (a *alteration) relax(ctx context.Context) error {
 
 // keeps reports whether the next design still has an index, allowing for renamed columns.
 func (a *alteration) keeps(index engine.Index) bool {
+	if index.Primary && slices.ContainsFunc(index.Parts, func(part engine.IndexPart) bool {
+		was := a.old.Column(part.Column)
+		return was != nil && was.NotNull && counterpart(a.next, *was) != nil && !counterpart(a.next, *was).NotNull
+	}) {
+		return false
+	}
 	index.Parts, index.Include = slices.Clone(index.Parts), slices.Clone(index.Include)
 	rename := func(name *string) {
 		if was := a.old.Column(*name); was != nil && counterpart(a.next, *was) != nil {
@@ -198,7 +204,7 @@ func (a *alteration) followColumn(ctx context.Context, was *engine.Column, actua
 	retype := (was == nil || was.Type != c.Type) && !wide
 	if was != nil && was.Type != c.Type {
 		if _, widens := conversion(*was, c); !widens {
-			return fmt.Errorf("%s cannot hold every %s; reload the table into a new one", c.Type, was.Type)
+			return fmt.Errorf("%s cannot hold every %s: %w", c.Type, was.Type, engine.ErrNarrows)
 		}
 	}
 	if retype {
@@ -226,6 +232,8 @@ func conversion(from, to engine.Column) (using string, widens bool) {
 		return name + "::integer", true
 	case from.Kind == engine.KindFloat && number == "numeric":
 		return name + "::text::numeric", true // the direct cast keeps only 15 digits
+	case (from.Kind == engine.KindDate || from.Kind == engine.KindTimestamp) && number == "timestamp with time zone":
+		return "", true // the session is in UTC
 	case from.Kind != engine.KindBytes && to.Kind == engine.KindBytes:
 		return "convert_to(" + name + "::text, 'UTF8')", true
 	}

@@ -62,10 +62,10 @@ func (s *sinkTx) SetSequences(ctx context.Context, t *engine.Table) error {
 	return err
 }
 
-// AddForeignKeys also adds the checks that are NOT VALID, which had to wait for the rows.
+// AddForeignKeys also adds the checks that the table lacks, such as those that are NOT VALID and had to wait for the
+// rows.
 func (s *sinkTx) AddForeignKeys(ctx context.Context, t *engine.Table) ([]string, error) {
-	excused := slices.DeleteFunc(slices.Clone(t.Checks), func(c engine.Check) bool { return !c.NotValid })
-	if len(t.ForeignKeys) == 0 && len(excused) == 0 {
+	if len(t.ForeignKeys)+len(t.Checks) == 0 {
 		return nil, nil
 	}
 	actual, err := s.actualInTurn(ctx, t)
@@ -73,8 +73,8 @@ func (s *sinkTx) AddForeignKeys(ctx context.Context, t *engine.Table) ([]string,
 		return nil, err
 	}
 	var omitted omissions
-	for _, check := range excused {
-		if slices.ContainsFunc(actual.Checks, func(c engine.Check) bool { return c.Name == check.Name }) {
+	for _, check := range t.Checks {
+		if check.Name == "" || slices.ContainsFunc(actual.Checks, func(c engine.Check) bool { return c.Name == check.Name }) {
 			continue
 		}
 		if err := s.optional(ctx, t, &omitted, "check "+check.Name, alterSQL(t, "ADD "+checkSQL(check)+" NOT VALID")); err != nil {
@@ -98,7 +98,7 @@ func (s *sinkTx) AddForeignKeys(ctx context.Context, t *engine.Table) ([]string,
 }
 
 func (s *sinkTx) ValidateForeignKeys(ctx context.Context, t *engine.Table) error {
-	if len(t.ForeignKeys) == 0 {
+	if len(t.ForeignKeys)+len(t.Checks) == 0 {
 		return nil
 	}
 	actual, err := s.actualInTurn(ctx, t)
@@ -115,6 +115,13 @@ func (s *sinkTx) ValidateForeignKeys(ctx context.Context, t *engine.Table) error
 		}
 		if err != nil {
 			return fmt.Errorf("foreign key from %s to %s: %w", t.Name, key.Parent, err)
+		}
+	}
+	for _, found := range actual.Checks {
+		if found.NotValid && slices.ContainsFunc(t.Checks, func(c engine.Check) bool { return c.Name == found.Name && !c.NotValid }) {
+			if _, err := s.exec(ctx, alterSQL(t, "VALIDATE CONSTRAINT "+engine.Quote(found.Name))); err != nil {
+				return fmt.Errorf("check %s of %s: %w", found.Name, t.Name, err)
+			}
 		}
 	}
 	return nil

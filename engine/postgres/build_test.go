@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,14 +48,15 @@ func rebuild(t *testing.T, source, target sinkDB, decode bool) (tables []*engine
 		}
 		return nil
 	}))
-	return tables, omitted
+	slices.Sort(omitted) // a check that Create left out is tried again with the foreign keys
+	return tables, slices.Compact(omitted)
 }
 
 func assertRebuilt(t *testing.T, source, target sinkDB, tables []*engine.Table) {
 	for _, want := range tables {
 		got := target.table(want.Name.SQL())
 		for _, table := range []*engine.Table{want, got} {
-			table.Extras = nil
+			table.Extras, table.Locals = nil, nil
 			for i := range table.Columns {
 				table.Columns[i].ID = 0
 			}

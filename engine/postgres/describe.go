@@ -101,6 +101,12 @@ func (d *described) table(objects objectGraph) *engine.Table {
 		objects.setType(&c.Column, c.TypeOID, c.Modifier)
 		table.Columns = append(table.Columns, c.Column)
 	}
+	table.Locals = slices.DeleteFunc(table.Locals, func(local *engine.Table) bool {
+		return len(local.Indexes)+len(local.Checks)+len(local.ForeignKeys) == 0
+	})
+	if len(table.Locals) == 0 {
+		table.Locals = nil
+	}
 	table.Types = objects.inOrder(d.Needs)
 	if table.Key = keyOf(table); table.Key == nil {
 		table.Key = d.LeafKey

@@ -50,6 +50,7 @@ SELECT wanted.position, json_build_object(
 	'foreignKeys', (` + foreignKeysSQL + `),
 	'sequences', (` + sequencesSQL + `),
 	'partitions', CASE WHEN c.relkind = 'p' THEN (` + partitionsSQL + `) END,
+	'locals', CASE WHEN c.relkind = 'p' THEN (` + localsSQL + `) END,
 	'leafKey', CASE WHEN c.relkind = 'p' THEN (` + leafKeySQL + `) END,
 	'extras', (` + extrasSQL + `),
 	'needs', (` + needsSQL + `))
@@ -186,6 +187,16 @@ SELECT json_agg(json_build_object(
 ) ORDER BY position)
 FROM unnest(tree.partitions) WITH ORDINALITY AS member (oid, position) JOIN pg_class p USING (oid)`
 
+// Here c is each partition in turn.
+const localsSQL = `
+SELECT json_agg(json_build_object(
+	'name', json_build_object('schema', (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace), 'name', c.relname),
+	'indexes', (` + indexesSQL + ` AND NOT ic.relispartition),
+	'checks', (` + checksSQL + ` AND coninhcount = 0),
+	'foreignKeys', (` + foreignKeysSQL + ` AND k.conparentid = 0)
+) ORDER BY position)
+FROM unnest(tree.partitions) WITH ORDINALITY AS member (oid, position) JOIN pg_class c USING (oid)`
+
 // The primary key that all leaves have, if they agree.
 const leafKeySQL = `
 SELECT CASE WHEN count(DISTINCT key) = 1 AND count(key) = count(*) THEN min(key)::json END
@@ -209,13 +220,6 @@ SELECT json_agg(extra ORDER BY extra COLLATE "C") FROM (
 	SELECT format('rule %I', rulename) FROM pg_rewrite WHERE ev_class = c.oid
 	UNION ALL
 	SELECT format('inheritance from %s', inhparent::regclass) FROM pg_inherits WHERE inhrelid = c.oid AND NOT c.relispartition
-	UNION ALL
-	SELECT format('index %s of partition %s', indexrelid::regclass, indrelid::regclass) FROM pg_index
-	WHERE indrelid = ANY (tree.partitions)
-		AND NOT (SELECT relispartition OR relname ~ '^tablerelay_' FROM pg_class WHERE oid = indexrelid)
-	UNION ALL
-	SELECT format('%s %I of partition %s', CASE contype WHEN 'f' THEN 'foreign key' ELSE 'check' END, conname, conrelid::regclass)
-	FROM pg_constraint WHERE conrelid = ANY (tree.partitions) AND contype IN ('f', 'c') AND conparentid = 0 AND coninhcount = 0
 ) AS extras (extra)`
 
 // The types of the columns, and what the table and its defaults, checks and indexes depend on. Objects below

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
@@ -14,14 +13,15 @@ import (
 
 // siteFacts is what the catalog says of the place of one design.
 type siteFacts struct {
-	OID       uint32
-	Relkind   string
-	Grant     string
-	Secured   bool     // row-level security applies to the role
-	NoDeletes bool     // a publication wants deletes, and the table has no replica identity
-	Firing    []string // triggers and rules that fire while we write
-	Uniques   int
-	Keys      []struct {
+	OID        uint32
+	Relkind    string
+	Grant      string
+	Secured    bool     // row-level security applies to the role
+	NoDeletes  bool     // a publication wants deletes, and the table has no replica identity
+	Firing     []string // triggers and rules that fire while we write
+	Unenforced bool     // it has a constraint that we must check ourselves
+	Uniques    int
+	Keys       []struct {
 		Name          string
 		Child, Parent uint32
 		Acts          bool // it cascades, or sets NULL or a default
@@ -52,12 +52,8 @@ SELECT json_build_object(
 			AND EXISTS (SELECT FROM pg_publication p JOIN pg_publication_tables r USING (pubname)
 				JOIN pg_class m ON m.relname = r.tablename AND m.relnamespace = to_regnamespace(quote_ident(r.schemaname))
 				WHERE p.pubdelete AND m.oid = ANY (tree.oids))),
-	'firing', ARRAY(
-		SELECT format('trigger %I', g.tgname) FROM pg_trigger g JOIN pg_proc f ON f.oid = g.tgfoid
-		WHERE g.tgrelid = ANY (tree.oids) AND NOT g.tgisinternal AND g.tgenabled IN ('A', {firing})
-			AND g.tgtype & 28 <> 0 AND f.pronamespace IS DISTINCT FROM to_regnamespace('tablerelay')
-		UNION
-		SELECT format('rule %I', r.rulename) FROM pg_rewrite r WHERE r.ev_class = c.oid AND r.ev_enabled IN ('A', {firing})),
+	'firing', ARRAY(` + firingSQL + `),
+	'unenforced', EXISTS (` + unenforcedSQL + `),
 	'uniques', (SELECT coalesce(max(count), 0) FROM (SELECT count(*) FROM pg_index i
 		WHERE i.indrelid = ANY (tree.oids) AND (i.indisunique OR i.indisexclusion) GROUP BY i.indrelid) counts),
 	'keys', ARRAY(
@@ -121,12 +117,8 @@ func (s *sinkTx) siteFacts(ctx context.Context, designs []*engine.Table) ([]site
 	for _, design := range designs {
 		schemas, names = append(schemas, design.Name.Schema), append(names, design.Name.Name)
 	}
-	firing := "'O'"
-	if s.replica {
-		firing = "'R'"
-	}
 	rows, err := s.query(ctx, sqltext.Fill(siteFactsSQL, sqltext.Vars{
-		"schemas": textArraySQL(schemas), "names": textArraySQL(names), "firing": firing,
+		"schemas": textArraySQL(schemas), "names": textArraySQL(names), "firing": s.firing(),
 	}))
 	if err != nil {
 		return nil, err
@@ -277,7 +269,8 @@ func (s *sinkTx) orderSites(facts []siteFacts, sites []engine.Site) {
 		}
 	}
 	for i, f := range facts {
-		sites[i].Ordered, sites[i].Depth = len(f.Keys) > 0, depth[f.OID]
+		// Chunks cannot see one another's rows, so a constraint that we check needs them all in one transaction too.
+		sites[i].Ordered, sites[i].Depth = len(f.Keys) > 0 || f.Unenforced, depth[f.OID]
 		var obstacles []string
 		for _, name := range f.Firing {
 			obstacles = append(obstacles, "its "+name+" would fire")
@@ -292,13 +285,8 @@ func (s *sinkTx) orderSites(facts []siteFacts, sites []engine.Site) {
 		if depth[f.OID] > deepest {
 			obstacles = append(obstacles, "its foreign keys lead into a cycle")
 		}
-		if obstacles == nil {
-			continue
+		if obstacles != nil {
+			sites[i].Err = errors.Join(sites[i].Err, s.refuseFiring(obstacles))
 		}
-		advice := "drop or disable that, or " + s.replicaAdvice()
-		if s.replica {
-			advice = "it is set to fire for replicas too; make it an ordinary one with ALTER TABLE … ENABLE"
-		}
-		sites[i].Err = errors.Join(sites[i].Err, fmt.Errorf("%s; %s", strings.Join(obstacles, "; "), advice))
 	}
 }

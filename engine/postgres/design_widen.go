@@ -28,6 +28,7 @@ func widerTypes(s shape) []string {
 type contest struct {
 	candidates []*codec
 	sawNull    bool
+	sawNumber  bool
 }
 
 func (c *contest) try(buf []byte, v engine.Value) []byte {
@@ -35,6 +36,7 @@ func (c *contest) try(buf []byte, v engine.Value) []byte {
 		c.sawNull = true
 		return buf
 	}
+	c.sawNumber = c.sawNumber || v.Class() == engine.Int || v.Class() == engine.Float
 	c.candidates = slices.DeleteFunc(c.candidates, func(candidate *codec) bool {
 		var fits bool
 		buf, fits = candidate.encode(buf[:0], v)
@@ -82,6 +84,9 @@ func (e *Engine) Widen(ctx context.Context, design *engine.Table, rows engine.Fe
 		c := wider.Column(column.Name)
 		if won := contests[i].candidates; len(won) > 0 && won[0].shape != parseShape(c.Type) {
 			widenColumn(wider, c, won[0].shape, &changes)
+			if contests[i].sawNumber && (c.Kind == engine.KindText || c.Kind == engine.KindBytes) {
+				changes.add(wider, "column %s holds its numbers as their digits, so 1 and '1' look alike", c.Name)
+			}
 		}
 		if contests[i].sawNull && c.NotNull {
 			allowNull(wider, c, &changes)

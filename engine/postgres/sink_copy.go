@@ -29,13 +29,15 @@ type destination struct {
 	// referenced says that a foreign key to the table is in force. cascade names one that would act on a delete.
 	referenced bool
 	cascade    string
+	// unenforced are the constraints that the server does not check while triggers are off.
+	unenforced []constraint
 }
 
 // The empty SELECT is the cheapest way to the base type and modifier of every column, through any domains.
 const openDestinationSQL = `
 LOCK TABLE ONLY {table} IN ROW EXCLUSIVE MODE;
 SELECT * FROM ONLY {table} LIMIT 0;
-SELECT relkind = 'p' FROM pg_class WHERE oid = {oid};
+SELECT relkind = 'p', relkind = 'p' OR relhastriggers OR relhasrules FROM pg_class WHERE oid = {oid};
 SELECT attname, attgenerated = '', CASE WHEN atttypid < 16384 THEN format_type(atttypid, atttypmod) END
 FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped`
 
@@ -76,6 +78,9 @@ func (s *sinkTx) open(ctx context.Context, t *engine.Table) (*destination, error
 				d.cascade = row[1]
 			}
 		}
+	}
+	if answers[2].rows[0][1] == "t" {
+		return d, d.lookAtTriggers(ctx)
 	}
 	return d, nil
 }

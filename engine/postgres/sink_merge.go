@@ -21,7 +21,7 @@ func (s *sinkTx) Merge(ctx context.Context, t *engine.Table, change engine.Chang
 	if err != nil {
 		return 0, err
 	}
-	if d.plain() || len(old.conditions) == 0 {
+	if d.unenforced == nil && (d.plain() || len(old.conditions) == 0) {
 		return d.load(ctx, t.Name.SQL(), change.Rows, d.deletes(old, "")...)
 	}
 	fresh := s.temporary()
@@ -29,7 +29,7 @@ func (s *sinkTx) Merge(ctx context.Context, t *engine.Table, change engine.Chang
 	if err != nil {
 		return 0, err
 	}
-	if n > inlineKeys {
+	if n > inlineKeys && len(t.Key) > 0 {
 		if err := d.sample(ctx, fresh); err != nil {
 			return 0, err
 		}
@@ -76,15 +76,17 @@ func (d *destination) replace(ctx context.Context, old rowSet, fresh string) err
 	}
 	var statements []string
 	switch {
-	case d.plain():
+	case d.plain(), len(old.conditions) == 0:
 		statements = append(d.deletes(old, ""), sqltext.Fill(insertFreshSQL, vars))
 	case d.referenced:
 		statements = d.updateInPlace(old, vars)
 	default:
 		statements = d.carryExtras(old, vars)
 	}
-	_, err := d.exec(ctx, statements...)
-	return err
+	if _, err := d.exec(ctx, statements...); err != nil {
+		return err
+	}
+	return d.enforce(ctx, fresh)
 }
 
 const insertFreshSQL = `INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT {n.columns} FROM {fresh} n`
