@@ -50,9 +50,11 @@ func NewBudget(limits Limits) (*Budget, error) {
 	}
 	return &Budget{
 		rows: limiter(limits.RowsPerSecond), bytes: limiter(limits.BytesPerSecond), throttle: limits.Throttle,
-		workers: cmp.Or(limits.Workers, min(max(runtime.GOMAXPROCS(0), 4), 8)),
+		workers: cmp.Or(limits.Workers, defaultWorkers()),
 	}, nil
 }
+
+func defaultWorkers() int { return min(max(runtime.GOMAXPROCS(0), 4), 8) }
 
 func limiter(perSecond int) *rate.Limiter {
 	if perSecond == 0 {

@@ -29,6 +29,7 @@ func (p mapper) design(m *mapping) error {
 	d.setForeignKeys(p.chosen, p.sink.dialect)
 	d.setSequences()
 	d.setPartitions()
+	d.setLocals(p.chosen, p.sink.dialect)
 	d.setOrigin()
 
 	m.Design, m.omitted = d.Table, d.omitted
@@ -204,6 +205,24 @@ func (d *draft) setPartitions() {
 	d.Partitions = slices.Clone(d.Partitions)
 	for i, partition := range d.Partitions {
 		d.Partitions[i].Name, d.Partitions[i].Parent = d.moved(partition.Name), d.moved(partition.Parent)
+	}
+}
+
+// setLocals keeps what single partitions have, if the copy has those partitions and no other source's rows in them.
+func (d *draft) setLocals(chosen map[engine.Name]Rules, target engine.Dialect) {
+	d.Locals = nil
+	for _, local := range d.source.Locals {
+		if d.PartitionBy == "" || target != d.Dialect || d.rules.Origin != nil {
+			d.omitted = append(d.omitted, fmt.Sprintf("the indexes and constraints of partition %s", local.Name))
+			continue
+		}
+		source := *d.source
+		source.Indexes, source.Checks, source.ForeignKeys = local.Indexes, local.Checks, local.ForeignKeys
+		part := draft{Table: &engine.Table{Name: d.moved(local.Name), Dialect: d.Dialect}, source: &source, rules: d.rules}
+		part.setIndexes()
+		part.setChecks()
+		part.setForeignKeys(chosen, target)
+		d.Locals, d.omitted = append(d.Locals, part.Table), append(d.omitted, part.omitted...)
 	}
 }
 

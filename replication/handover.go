@@ -49,33 +49,63 @@ func handOver(ctx context.Context, s *store, source engine.Source, usable func()
 	}
 
 	for _, table := range tables {
-		if len(table.ForeignKeys) == 0 {
-			continue
-		}
-		err := s.write(ctx, engine.WriteLazily, func(w writer) error { return w.ValidateForeignKeys(ctx, table) })
-		if engine.IsPassing(err) || ctx.Err() != nil {
+		more, err := validate(ctx, s, table)
+		if err != nil {
 			return err
 		}
-		if err != nil {
-			// SQLite does not enforce foreign keys by default, so a right copy may well break one.
-			add(table, "a foreign key could not be validated: "+err.Error())
-		}
+		add(table, more...)
 	}
 	if len(records) == 0 {
 		return nil
 	}
 	return s.updateEach(ctx, records, func(_ *edit, r *record) error {
 		r.Unfinished = false
-		r.note(notes[r.key()]...)
 		for _, note := range notes[r.key()] {
-			tell(r, note)
+			if !slices.Contains(r.Notes, note) {
+				r.note(note)
+				tell(r, note)
+			}
 		}
 		return nil
 	})
 }
 
+func constrained(table *engine.Table) bool { return len(table.ForeignKeys)+len(table.Checks) > 0 }
+
+// validate does what takes as long as the table is large. What the rows refuse is only noted: SQLite does not enforce
+// foreign keys by default, so a right copy may well break one.
+func validate(ctx context.Context, s *store, table *engine.Table) (notes []string, err error) {
+	step := func(failure string, work func(writer) ([]string, error)) {
+		if err != nil {
+			return
+		}
+		var omitted []string
+		err = s.write(ctx, engine.WriteLazily, func(w writer) (err error) {
+			omitted, err = work(w)
+			return err
+		})
+		notes = append(notes, leftOut(omitted)...)
+		if err != nil && isTablesOwn(ctx, err) {
+			notes, err = append(notes, failure+": "+err.Error()), nil
+		}
+	}
+	for _, local := range table.Locals {
+		failure := "left out: a part of partition " + local.Name.String()
+		for _, index := range local.Indexes {
+			step(failure, func(w writer) ([]string, error) { return w.CreateIndex(ctx, local, index) })
+		}
+		step(failure, func(w writer) ([]string, error) { return w.AddForeignKeys(ctx, local) })
+	}
+	for _, part := range append([]*engine.Table{table}, table.Locals...) {
+		if constrained(part) {
+			step("a foreign key could not be validated", func(w writer) ([]string, error) { return nil, w.ValidateForeignKeys(ctx, part) })
+		}
+	}
+	return notes, err
+}
+
 func makeUsable(ctx context.Context, w writer, table *engine.Table) (omitted []string, err error) {
-	if err := w.SetSequences(ctx, table); err != nil || len(table.ForeignKeys) == 0 {
+	if err := w.SetSequences(ctx, table); err != nil || !constrained(table) {
 		return nil, err
 	}
 	return w.AddForeignKeys(ctx, table)
@@ -119,6 +149,10 @@ func finalTables(ctx context.Context, s *store, source engine.Source, st *state,
 		table.ForeignKeys = slices.DeleteFunc(table.ForeignKeys, func(key engine.ForeignKey) bool {
 			return !r.Created || !r.Unfinished && !parents[key.Parent]
 		})
+		table.Checks, table.Locals = nil, nil
+		if r.Created && r.Unfinished {
+			table.Checks, table.Locals = m.Design.Checks, m.Design.Locals
+		}
 		if r.Unfinished || len(table.ForeignKeys) > 0 {
 			tables = append(tables, &table)
 		}

@@ -132,21 +132,49 @@ func (r *record) sumUp(found map[int]mark) {
 	}
 }
 
+// indexBuild is an index, and the table or partition that gets it.
+type indexBuild struct {
+	table *engine.Table
+	index engine.Index
+}
+
+// toBuild lists the indexes that come after the rows, the key's first.
+func (r *record) toBuild() []indexBuild {
+	var builds []indexBuild
+	for _, index := range r.indexes() {
+		if !r.Created {
+			// A bare unique index stands in the way of no primary key that the user adds later, by hand or from a dump.
+			index.Name, index.Primary, index.Constraint, index.Options = derivedName(r.Design.Name.Name, "relay_key"), false, false, ""
+			return []indexBuild{{r.target(), index}}
+		}
+		builds = append(builds, indexBuild{r.target(), index})
+	}
+	for _, local := range r.Design.Locals {
+		for _, index := range local.Indexes {
+			// What could reject a row waits for the handover, since nothing relaxes it when the source does.
+			if r.Created && !index.Unique && index.Definition == "" {
+				builds = append(builds, indexBuild{local, index})
+			}
+		}
+	}
+	return builds
+}
+
 // index builds the table's indexes and statistics, and so makes it ready.
 func (t *tableLoad) index(ctx context.Context) error {
 	var mu sync.Mutex
 	var omitted []string
-	build := func(ctx context.Context, w writer, index engine.Index) error {
-		left, err := w.CreateIndex(ctx, t.rec.target(), index)
+	build := func(ctx context.Context, w writer, b indexBuild) error {
+		left, err := w.CreateIndex(ctx, b.table, b.index)
 		mu.Lock()
 		defer mu.Unlock()
 		omitted = append(omitted, left...)
 		return err
 	}
 
-	var indexes []engine.Index
+	var indexes []indexBuild
 	if t.designer != nil {
-		indexes = t.rec.indexes()
+		indexes = t.rec.toBuild()
 	}
 	t.report(Indexing, "")
 	if len(indexes) > 1 && max(t.rec.Load.Rows, t.gauge.rows) > smallTableRows {
@@ -234,12 +262,14 @@ func (r *loadRun) release(ctx context.Context, tables []*tableLoad) error {
 	slices.SortStableFunc(ordered, func(a, b *record) int { return cmp.Compare(a.Depth, b.Depth) })
 
 	if all := slices.Concat(ordered, plain); len(all) > 0 {
+		var culprit *tableLoad
 		err := r.updateEach(ctx, all, func(e *edit, rec *record) error {
 			switch rec.Phase {
 			case phaseLoaded:
 				return nil
 			case phaseStaged:
 				if err := publish(ctx, e.writer, rec); err != nil {
+					culprit = byKey[rec.key()]
 					return err
 				}
 			case phaseReady:
@@ -250,6 +280,10 @@ func (r *loadRun) release(ctx context.Context, tables []*tableLoad) error {
 			rec.Phase, rec.Direct, rec.Unfinished = phaseLoaded, false, true
 			return nil
 		})
+		if culprit != nil && isTablesOwn(ctx, err) {
+			culprit.outcome = culprit.fail(ctx, err)
+			return r.release(ctx, accepted(tables))
+		}
 		if err != nil {
 			return err
 		}
@@ -263,8 +297,8 @@ func (r *loadRun) release(ctx context.Context, tables []*tableLoad) error {
 
 // publish puts the rows of a table that waited for others in their place.
 func publish(ctx context.Context, w writer, r *record) error {
-	for _, index := range r.indexes() {
-		if _, err := w.CreateIndex(ctx, r.target(), index); err != nil {
+	for _, build := range r.toBuild() {
+		if _, err := w.CreateIndex(ctx, build.table, build.index); err != nil {
 			return err
 		}
 	}

@@ -222,7 +222,7 @@ func (t *tableLoad) recover(ctx context.Context, err error) error {
 	case errors.Is(err, engine.ErrRewritten), errors.Is(err, queue.ErrGone), t.reshaped(ctx):
 		t.outdated.Store(true)
 		again.why = err.Error()
-	case errors.Is(err, engine.ErrMisfit) && t.canWiden():
+	case errors.Is(err, engine.ErrMisfit) && t.rec.canWiden():
 		return t.widen(ctx, err)
 	default:
 		return t.fail(ctx, err)
@@ -275,36 +275,4 @@ func (t *tableLoad) reshaped(ctx context.Context) (reshaped bool) {
 		return err
 	})
 	return reshaped
-}
-
-// canWiden reports whether the copy's types were only proposed, as they are to and from SQLite.
-// Finding out beforehand would cost every load a second reading.
-func (t *tableLoad) canWiden() bool {
-	return (t.rec.Source.Dialect == engine.SQLite || t.dialect == engine.SQLite) && t.rec.Created && t.rec.Design.Share == nil
-}
-
-func (t *tableLoad) widen(ctx context.Context, misfit error) error {
-	var wider *engine.Table
-	var changes []string
-	err := t.patiently(ctx, func() error {
-		reading, err := t.beginReading(ctx)
-		if err != nil {
-			return err
-		}
-		defer reading.close()
-		feed := t.rec.convert(reading.Read(t.rec.Source, t.rec.selection()))
-		wider, changes, err = t.designer.Widen(ctx, t.rec.Design, feed)
-		return err
-	})
-	if err != nil || len(changes) == 0 {
-		return t.fail(ctx, errors.Join(misfit, err))
-	}
-	return t.startAgain(ctx, "its values do not all fit their declared types", func(e *edit, r *record) (err error) {
-		if !r.Direct {
-			_, err = e.Alter(ctx, r.Design, wider)
-		}
-		r.Design, r.Widened = wider, true
-		r.note(changes...)
-		return err
-	})
 }

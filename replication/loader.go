@@ -96,7 +96,12 @@ func (l Loader) Load(ctx context.Context, plans ...accessplan.Plan) error {
 		}
 		if !again {
 			run.dropSnapshot()
-			return errors.Join(append(failures, run.patiently(ctx, func() error { return run.conclude(ctx, tables) }))...)
+			sound := accepted(tables)
+			err := run.patiently(ctx, func() error { return run.conclude(ctx, tables) })
+			for _, t := range sound {
+				failures = append(failures, run.tableError(t.plan.Table.Name, t.outcome))
+			}
+			return errors.Join(append(failures, err)...)
 		}
 		if err := backoff.Wait(ctx); err != nil {
 			return err
@@ -266,7 +271,8 @@ func (r *loadRun) takeSnapshot(ctx context.Context) error {
 	if r.snapshot != nil {
 		return nil
 	}
-	snapshot, err := r.Source.Snapshot(ctx, r.Budget.Workers())
+	// SQLite's snapshot can gain no readers later, so it leaves room for SetWorkers.
+	snapshot, err := r.Source.Snapshot(ctx, max(r.Budget.Workers(), defaultWorkers()))
 	if err != nil {
 		return fmt.Errorf("take a snapshot of the source: %w", err)
 	}
