@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -31,6 +32,7 @@ type Limits struct {
 type Budget struct {
 	rows, bytes *rate.Limiter
 	throttle    func(ctx context.Context) error
+	turn        *semaphore.Weighted // see loadRun.takeTurn
 
 	mu       sync.Mutex
 	workers  int
@@ -50,6 +52,7 @@ func NewBudget(limits Limits) (*Budget, error) {
 	}
 	return &Budget{
 		rows: limiter(limits.RowsPerSecond), bytes: limiter(limits.BytesPerSecond), throttle: limits.Throttle,
+		turn:    semaphore.NewWeighted(1),
 		workers: cmp.Or(limits.Workers, defaultWorkers()),
 	}, nil
 }

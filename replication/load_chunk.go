@@ -122,8 +122,13 @@ func (t *tableLoad) beginReading(ctx context.Context) (reading, error) {
 		}
 		return reading{Tx: tx, finish: func() error { return tx.Commit(ctx) }, close: tx.Rollback}, nil
 	}
+	endTurn, err := t.takeTurn(ctx)
+	if err != nil {
+		return reading{}, err
+	}
 	batch, err := t.Log.Begin(ctx)
 	if err != nil {
+		endTurn()
 		return reading{}, explainRestored(err)
 	}
 	// Sealing flushes the source, whose crash could otherwise take back a row that we have read, and its log entry.
@@ -131,7 +136,19 @@ func (t *tableLoad) beginReading(ctx context.Context) (reading, error) {
 		_, err := batch.Seal(ctx, queue.Position{})
 		return err
 	}
-	return reading{Tx: batch.Tx, finish: seal, close: batch.Close}, nil
+	return reading{Tx: batch.Tx, finish: seal, close: func() {
+		batch.Close()
+		endTurn()
+	}}, nil
+}
+
+// takeTurn lets one batch at a time read a SQLite source that is not in WAL mode, which is all that its Advice can be
+// about. There a seal waits for every other reader, and that reader may be waiting for the sealer's target.
+func (r *loadRun) takeTurn(ctx context.Context) (end func(), err error) {
+	if r.Source.Dialect() != engine.SQLite || len(r.source.Advice) == 0 {
+		return func() {}, nil
+	}
+	return func() { r.Budget.turn.Release(1) }, r.Budget.turn.Acquire(ctx, 1)
 }
 
 // readChunk hands a chunk's rows to use, within the limits.

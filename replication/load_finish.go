@@ -21,7 +21,11 @@ func (t *tableLoad) complete(ctx context.Context) error {
 	var batch *queue.Batch
 	var since queue.Position
 	if t.rec.captured() {
-		var err error
+		endTurn, err := t.takeTurn(ctx)
+		if err != nil {
+			return err
+		}
+		defer endTurn()
 		if batch, since, err = t.beginFirstBatch(ctx); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -244,6 +245,22 @@ func TestBusySQLiteTargetIsWaitedFor(t *testing.T) {
 		ChunkRows: 100, Logger: logger, Limits: replication.Limits{Workers: 1, Throttle: hold},
 	}).Load(bounded(t)))
 	assert.True(t, retried)
+	dbtest.RequireEqual(t, source, target)
+}
+
+func TestWorkersOnASQLiteSourceWithoutWALDoNotBlockEachOther(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Open(t, "sqlite:"+filepath.Join(t.TempDir(), "journal.db")), dbtest.SQLite(t)
+	makeTable(t, source, "first", 300)
+	makeTable(t, source, "second", 300)
+	ctx, cancel := context.WithCancel(bounded(t))
+	defer cancel()
+	logger := slog.New(slog.NewTextHandler(logged(func(line string) {
+		if !assert.NotContains(t, line, "trying again") {
+			cancel()
+		}
+	}), nil))
+	require.NoError(t, between(t, source, target, replication.Config{ChunkRows: 50, Logger: logger}).Once(ctx))
 	dbtest.RequireEqual(t, source, target)
 }
 
