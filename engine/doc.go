@@ -10,7 +10,7 @@
 //     transactions whole.
 //   - [Merger], on a transaction, takes whole feeds: the fast path.
 //   - [Designer], and [Builder] on a transaction, create and alter the target's tables.
-//   - [Source], on a sink, lets a copy be read back and verified.
+//   - [Source], on a sink, lets a copy be read back and verified; [Predictor] lets it be so across types.
 //
 // The package enginetest holds the conformance suite for all of them.
 //

@@ -16,6 +16,8 @@ type Selection struct {
 	Columns []Column  `json:"columns,omitempty"`
 	Filter  Condition `json:"filter,omitzero"`
 	Range   Range     `json:"range,omitzero"`
+	// Grouped gives one row for each value of the first column. The others must be aggregates. It excludes Keys.
+	Grouped bool `json:"-"`
 
 	// Keys, if set, keeps only the rows that have one of these keys, each row once.
 	Keys *KeySet `json:"-"`

@@ -73,6 +73,15 @@ type Change struct {
 	Rows Feed
 }
 
+// Predictor is a Sink that can tell what it would store, so that a copy can be verified although its values changed
+// form on the way. If predicting takes a connection, its transactions are Predictors too.
+type Predictor interface {
+	// Predict replaces each value of rows by what reading it back would give, and stores nothing. The rows have all
+	// the columns of t, which has the types of the real table; of from, only Dialect and Columns count. A value that
+	// does not fit stays as it is, and the number of its row is among the misfits.
+	Predict(ctx context.Context, t *Table, from Feed, rows *Rows) (misfits []int, err error)
+}
+
 // Designer is a Sink whose tables tablerelay can create. Its transactions are Builders.
 type Designer interface {
 	// Design translates a table of any dialect to this one, and lists what has no exact counterpart and is left

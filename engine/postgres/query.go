@@ -55,7 +55,7 @@ func (q query) from() string {
 func (q query) whole() bool {
 	names := engine.Names(q.sel.Columns)
 	slices.Sort(names)
-	return !q.partitioned && q.sel.Keys == nil && q.sel.Filter.SQL == "" && q.sel.Range.Where.SQL == "" &&
+	return !q.partitioned && !q.sel.Grouped && q.sel.Keys == nil && q.sel.Filter.SQL == "" && q.sel.Range.Where.SQL == "" &&
 		len(slices.Compact(names)) == len(q.sel.Columns) &&
 		!slices.ContainsFunc(q.sel.Columns, func(c engine.Column) bool {
 			stored := q.table.Column(c.Name)
@@ -89,6 +89,10 @@ func (q query) build() (sql, settings string, err error) {
 	// The caller's workers are the parallelism; the server's would only add a queue to pass the rows through.
 	settings = "SET LOCAL max_parallel_workers_per_gather = 0;"
 	statement := `SELECT {columns} FROM {from} AS {table} WHERE {where}`
+	if q.sel.Grouped {
+		// The planner cannot tell how few groups an expression gives.
+		statement, settings = statement+" GROUP BY 1", settings+"SET LOCAL enable_sort = off;"
+	}
 	switch {
 	case q.sel.Keys != nil:
 		var more string

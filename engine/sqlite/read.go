@@ -108,6 +108,9 @@ func (t *transaction) selectSQL(ctx context.Context, table *engine.Table, sel en
 	}
 	var args []any
 	if vars["where"], args, err = whereSQL(sel.Filter, sel.Range.Where); err != nil || sel.Keys == nil {
+		if sel.Grouped {
+			vars["where"] += " GROUP BY 1"
+		}
 		return sqltext.Fill(selectRows, vars), args, err
 	}
 	way, err := t.lookup(ctx, table.Name, sel.Keys.Key)
