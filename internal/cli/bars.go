@@ -33,6 +33,7 @@ type bars struct {
 	container *mpb.Progress
 	shown     map[any]*bar
 	hidden    map[any]bool
+	places    int
 	// footer counts the hidden tables. It outlives the bars, so there is always a frame to carry the last lines.
 	footer *mpb.Bar
 	more   atomic.Int64
@@ -44,7 +45,7 @@ type bar struct {
 }
 
 func newBars(terminal io.Writer) *bars {
-	b := &bars{container: mpb.New(mpb.WithOutput(terminal)), shown: map[any]*bar{}, hidden: map[any]bool{}}
+	b := &bars{container: mpb.New(mpb.WithOutput(terminal), mpb.WithAutoRefresh()), shown: map[any]*bar{}, hidden: map[any]bool{}}
 	b.footer = b.container.New(0, mpb.NopStyle(), mpb.BarPriority(math.MaxInt32), mpb.PrependDecorators(decor.Any(func(decor.Statistics) string {
 		if more := b.more.Load(); more > 0 {
 			return "and " + count(more, "more table")
@@ -69,7 +70,9 @@ func (b *bars) show(id any, view barView) {
 			one = b.add(view)
 			b.shown[id] = one
 		}
-		one.view.Store(&view)
+		if was := one.view.Swap(&view); was.waiting && !view.waiting {
+			one.SetPriority(b.nextPlace(view))
+		}
 		one.SetTotal(max(view.total, 1), false)
 		one.SetCurrent(view.done)
 	}
@@ -83,8 +86,8 @@ func (b *bars) add(view barView) *bar {
 		return decor.Any(func(decor.Statistics) string { return text(one.view.Load()) }, decor.WC{C: decor.DSyncWidth | alignment})
 	}
 	one.Bar = b.container.New(0, mpb.BarStyle().Lbound("").Filler("━").Tip("━").Padding("·").Rbound(""),
-		mpb.BarWidth(40),
-		mpb.PrependDecorators(column(decor.DindentRight, func(v *barView) string { return runewidth.Truncate(v.name, nameWidth, "…") })),
+		mpb.BarWidth(40), mpb.BarPriority(b.nextPlace(view)),
+		mpb.PrependDecorators(column(decor.DindentRight, func(v *barView) string { return abridge(v.name) })),
 		mpb.AppendDecorators(
 			column(0, func(v *barView) string { return fmt.Sprintf("%3d%%", percent(v.done, v.total)) }),
 			column(0, func(v *barView) string { return "  " + v.rate }),
@@ -92,6 +95,15 @@ func (b *bars) add(view barView) *bar {
 		),
 	)
 	return one
+}
+
+// nextPlace keeps the bars in the order in which they began to move, above those that wait.
+func (b *bars) nextPlace(view barView) int {
+	b.places++
+	if view.waiting {
+		return math.MaxInt32/2 + b.places
+	}
+	return b.places
 }
 
 func (b *bars) writeAbove(line string) {
@@ -104,4 +116,13 @@ func (b *bars) end() {
 	}
 	b.footer.Abort(true)
 	b.container.Wait()
+}
+
+// abridge keeps both ends of a long name, since either may be what tells it from the others.
+func abridge(name string) string {
+	width := runewidth.StringWidth(name)
+	if width <= nameWidth {
+		return name
+	}
+	return runewidth.Truncate(name, nameWidth/2, "…") + runewidth.TruncateLeft(name, width-nameWidth/2, "")
 }

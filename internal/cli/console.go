@@ -79,6 +79,16 @@ func (c *console) say(format string, args ...any) {
 	}
 }
 
+// acknowledgeInterrupt answers the first Ctrl-C.
+func (c *console) acknowledgeInterrupt() {
+	c.mu.Lock()
+	if c.terminal && !c.closed {
+		_, _ = io.WriteString(c.stderr, "\r") // the echo of ^C has moved the cursor, and would shift the next frame
+	}
+	c.mu.Unlock()
+	c.say("stopping; a second Ctrl-C ends it at once")
+}
+
 // print writes a line of the result to stdout.
 func (c *console) print(format string, args ...any) {
 	c.write(c.clean(fmt.Sprintf(format, args...)) + "\n")

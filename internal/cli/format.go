@@ -10,7 +10,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/mattn/go-runewidth"
 
-	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/config"
 )
 
@@ -66,12 +65,13 @@ func someOf(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
-// shortLabel names a database where there is little room.
-func shortLabel(url config.Database) string {
-	if url.Dialect == engine.SQLite {
-		return filepath.Base(url.Address)
+// shortLabel names a database where there is little room: by the last part of its label, if no other ends alike.
+func shortLabel[T any](url config.Database, all []T, urlOf func(T) config.Database) string {
+	short := filepath.Base(url.Label)
+	if slices.ContainsFunc(all, func(other T) bool { return urlOf(other) != url && filepath.Base(urlOf(other).Label) == short }) {
+		return url.Label
 	}
-	return strings.TrimPrefix(url.Label, "postgres://")
+	return short
 }
 
 // grid is a table of results. A heading that starts with > puts its column to the right, as numbers want.

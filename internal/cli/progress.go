@@ -155,6 +155,9 @@ func (p *progress) summarize(target string) {
 			loaded, rows, copied = loaded+1, rows+t.Rows, copied+t.Rows-t.found
 		}
 	}
+	if p.underWay > 0 {
+		p.ended = time.Now()
+	}
 	if took := p.ended.Sub(p.began); len(p.tables) > 0 {
 		tables := count(loaded, "table")
 		if all := int64(len(p.tables)); loaded < all {

@@ -102,10 +102,10 @@ func (a *app) newRoute(ctx context.Context, dbs *databases, file *config.File, s
 ) (to *route, err error) {
 	to = &route{url: target.URL, progress: newProgress(a.console)}
 	if len(file.Sources) > 1 {
-		to.progress.prefix = shortLabel(source.URL) + ": "
+		to.progress.prefix = shortLabel(source.URL, file.Sources, func(s config.Source) config.Database { return s.URL }) + ": "
 	}
 	if len(file.Targets) > 1 {
-		to.progress.suffix = " → " + shortLabel(target.URL)
+		to.progress.suffix = " → " + shortLabel(target.URL, file.Targets, func(t config.Target) config.Database { return t.URL })
 	}
 	to.config, err = file.Replication(source, target, func(url config.Database) (engine.DB, error) { return dbs.open(ctx, url, asStore) })
 	if err != nil {

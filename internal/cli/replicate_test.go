@@ -192,6 +192,7 @@ targets:
       orders: {where: {sql: region = $1, args: EU}, drop: region, columns: {name: twice, sql: 2 * total}}
 `, source.URL, whole.URL, eu.URL))
 	succeed(t, "replicate", "--once", "--config", file)
+	assert.NotContains(t, succeed(t, "plan", "--config", file, "--table", "customers"), "orders", "rules for other tables are no obstacle")
 	assert.FileExists(t, filepath.Join(filepath.Dir(file), "portions.db"))
 	source.Exec(t, `UPDATE orders SET region = 'EU' WHERE id = 1; DELETE FROM customers`)
 
@@ -231,6 +232,17 @@ sources:
 		customers := map[engine.Dialect]string{engine.Postgres: "crm.customers", engine.SQLite: "crm_customers"}[target.Dialect]
 		assert.Equal(t, []string{"1|Ann"}, target.Strings(t, `SELECT * FROM `+customers))
 	})
+}
+
+func TestOneSourceDownHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.SQLite(t), dbtest.SQLite(t)
+	stockShop(t, source)
+	file := writeConfig(t, fmt.Sprintf("{target: %q, sources: [%q, 'postgres://%s/down']}", target.URL, source.URL, closedPort(t)))
+	replicator := start(t, "replicate", "--config", file)
+	replicator.await(t, "one source will be tried again")
+	replicator.await(t, "live: ")
+	dbtest.RequireEqual(t, source, target)
 }
 
 func TestAbandon(t *testing.T) {

@@ -36,17 +36,22 @@ func Execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	quiet := context.AfterFunc(ctx, func() { a.say("stopping; a second Ctrl-C ends it at once") })
-	command, err := root.ExecuteContextC(ctx)
-	quiet()
 	defer a.close()
+	// The command learns of an interrupt only once that is acknowledged, so its own last words come last.
+	work, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() {
+		a.acknowledgeInterrupt()
+		cancel()
+	})()
+	command, err := root.ExecuteContextC(work)
 
 	switch {
 	case err == nil && a.outputError() == nil:
 		return exitDone
 	case err == nil:
 		err = fmt.Errorf("write the result: %w", a.outputError())
-	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
+	case work.Err() != nil && errors.Is(err, context.Canceled):
 		err = errors.New("interrupted; run the same command again to carry on")
 	}
 	a.endBars()

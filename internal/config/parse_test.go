@@ -109,6 +109,8 @@ log-cap: 1.5 GiB
 interval: 183d
 patience: 1h 30m
 replace: Yes
+reading-type: Index
+compress: {table: t, cutoff: 2025/01/31 06:00}
 per-table:
   a: &shared {where: {sql: x, args: [1, -0.50, "007", true, null, 2025-01-01, no, "${EIGHT}"]}, workers: 1}
   b: {<<: *shared, workers: 2}
@@ -120,6 +122,8 @@ per-table:
 	assert.EqualValues(t, 183*24*time.Hour, file.Interval)
 	assert.EqualValues(t, 90*time.Minute, file.Patience)
 	assert.True(t, *file.Replace)
+	assert.EqualValues(t, "index", file.Reading.Name)
+	assert.Equal(t, time.Date(2025, 1, 31, 6, 0, 0, 0, time.UTC), file.Compress[0].Cutoff.In(time.UTC))
 
 	var args []any
 	for _, arg := range file.PerTable["b"].Where[0].Args {

@@ -93,7 +93,7 @@ func ReadingNames() []string { return []string{readAuto, readRangeScan, readInde
 
 // Set accepts one of ReadingNames.
 func (n *ReadingName) Set(text string) error {
-	if !slices.Contains(ReadingNames(), text) {
+	if text = strings.ToLower(text); !slices.Contains(ReadingNames(), text) {
 		return fmt.Errorf("expected one of %s%s", strings.Join(ReadingNames(), ", "), suggest.Hint(text, ReadingNames()))
 	}
 	*n = ReadingName(text)

@@ -99,7 +99,7 @@ type Instant struct{ text, layout string }
 
 // Set implements Setter.
 func (i *Instant) Set(text string) error {
-	text = strings.Replace(text, " ", "T", 1)
+	text = strings.ReplaceAll(strings.Replace(text, " ", "T", 1), "/", "-")
 	for _, layout := range []string{time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.RFC3339} {
 		if _, err := time.Parse(layout, text); err == nil {
 			*i = Instant{text, layout}
