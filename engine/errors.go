@@ -27,6 +27,9 @@ var (
 	ErrRewritten    = errors.New("the table was truncated or rewritten while it was being read")
 	ErrNewerFormat  = errors.New("upgrade tablerelay")
 
+	// ErrNarrows is in the error of an Alter whose new type for a column cannot hold the values of the old.
+	ErrNarrows = errors.New("the column would have to be replaced")
+
 	// ErrMisfit is in a RowError whose value the column's type, or its NOT NULL, cannot hold exactly.
 	ErrMisfit = errors.New("the target cannot store it exactly")
 )

@@ -207,7 +207,7 @@ func (f follower) adjust(ctx context.Context, e *edit, stored, next *record, res
 	if old.Existing != nil {
 		stored.Existing = asFound(stored.Design, &old)
 	}
-	return alter(ctx, e, stored, &old)
+	return alter(ctx, e, stored, &old, false)
 }
 
 // asFound is a new design with the real types of those columns of the user's table whose design stays.

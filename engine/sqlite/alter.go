@@ -115,6 +115,12 @@ func (a *alteration) freeNames(ctx context.Context) error {
 		if err := a.alter(ctx, "RENAME COLUMN "+sqltext.Ident(now.Name)+" TO "+sqltext.Ident(aside)); err != nil {
 			return err
 		}
+		// A column that goes in this very change has yet to be relaxed, under its new name.
+		before := *a.before
+		before.Columns, a.before = slices.Clone(before.Columns), &before
+		if gone := findColumn(a.before, now.Name); gone != nil {
+			gone.Name = aside
+		}
 	}
 	return nil
 }

@@ -71,8 +71,8 @@ func (a *alteration) conversion(ctx context.Context, d *described, actual, was, 
 		return "", nil
 	}
 	column := "t." + sqltext.Ident(actual.Name)
-	narrowing := fmt.Errorf("column %s cannot go from %s to %s without changing values: drop the table, and load it again",
-		now.Name, cmp.Or(was.Type, "no type"), now.Type)
+	narrowing := fmt.Errorf("column %s cannot go from %s to %s without changing values: %w",
+		now.Name, cmp.Or(was.Type, "no type"), now.Type, engine.ErrNarrows)
 	switch {
 	case isRowID(d.Table, actual.Name):
 		return "", narrowing
