@@ -93,6 +93,9 @@ func (p mapper) mapTable(ctx context.Context, table *engine.Table, rules Rules) 
 	}
 	found, err := p.source.Examine(ctx, source, engine.Selection{Columns: m.Reads, Filter: rules.Where})
 	if err != nil {
+		if now, _ := describe(ctx, p.source, []engine.Name{table.Name}); now != nil && now[0] != nil && !sameShape(now[0], table) {
+			return nil, errSourceChanged
+		}
 		return nil, err
 	}
 	m.Reads = found.Columns

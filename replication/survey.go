@@ -56,7 +56,7 @@ func (r *loadRun) survey(ctx context.Context, plans []accessplan.Plan) ([]*table
 	group.SetLimit(r.Budget.Workers())
 	for _, t := range accepted(tables) {
 		group.Go(func() error {
-			t.outcome = t.examine(ctx, p, st)
+			t.outcome = t.examinePresent(ctx, p, st)
 			return nil
 		})
 	}
@@ -104,6 +104,21 @@ func presentNames(ctx context.Context, log *trigger.Log, st *state) (map[engine.
 		}
 	}
 	return records, nil
+}
+
+// examinePresent is examine for a table that a migration may have changed since it was described.
+func (t *tableLoad) examinePresent(ctx context.Context, p mapper, st *state) error {
+	for try := 1; ; try++ {
+		err := t.examine(ctx, p, st)
+		if !errors.Is(err, errSourceChanged) || try == mostRestarts {
+			return err
+		}
+		now, err := describe(ctx, t.Source, []engine.Name{t.plan.Table.Name})
+		if err != nil || now[0] == nil {
+			return cmp.Or(err, engine.ErrNotFound)
+		}
+		t.plan.Table, t.plan.Chunks = now[0], nil
+	}
 }
 
 // examine decides whether the table goes on from its record or starts afresh, and gives it a working record.

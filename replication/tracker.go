@@ -152,6 +152,9 @@ func (k *tracker) applyIfDue(ctx context.Context) error {
 	}
 	failures := map[engine.Name]error{}
 	err := queue.Processor{Queue: k.enrolment.log, Handler: k.session}.Step(ctx)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
 	if errors.Is(err, ErrReloadDue) {
 		k.logger.Warn("reloading", "cause", err)
 	}
@@ -229,7 +232,10 @@ func (k *tracker) discover(ctx context.Context, st *state) error {
 
 	// One table that is refused must not keep the others from loading.
 	refusals := map[engine.Name]error{}
-	if _, err := k.loader(k.enrolment.log).Check(ctx, plans...); collectFailures(err, refusals) != nil {
+	if _, err := k.loader(k.enrolment.log).Check(ctx, plans...); engine.IsPassing(err) {
+		k.discoverAt = time.Time{}
+		return err
+	} else if collectFailures(err, refusals) != nil {
 		return k.endLoad(ctx, loadResult{plans, err})
 	}
 	plans = slices.DeleteFunc(plans, func(plan accessplan.Plan) bool { return refusals[plan.Table.Name] != nil })
