@@ -185,7 +185,7 @@ func (t *Target) outstanding(ctx context.Context, e *enrolment, st *state) ([]ac
 func (c choice) outstanding(st *state) []engine.Name {
 	return slices.DeleteFunc(slices.Clone(c.names), func(name engine.Name) bool {
 		if r := c.underWay[name]; r != nil {
-			return r.captured() && !r.filling() || r.Failed || r.Suspended
+			return r.captured() && !r.filling() && r.Portions == "" || r.Failed || r.Suspended
 		}
 		return st.isStopped(name)
 	})

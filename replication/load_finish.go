@@ -76,6 +76,9 @@ func (t *tableLoad) beginFirstBatch(ctx context.Context) (*queue.Batch, queue.Po
 			consumer, since, newest = p.log.Consumer, p.position, p.position
 		}
 		batch, err := beginChecked(ctx, consumer, newest)
+		if t.portion != nil {
+			err = closedMeanwhile(err)
+		}
 		if err != nil {
 			return nil, since, err
 		}
@@ -236,11 +239,8 @@ func (r *loadRun) conclude(ctx context.Context, tables []*tableLoad) error {
 			return err
 		}
 	}
-	var problems []error
+	problems := []error{r.dropPortions(ctx, accepted(tables))}
 	for _, t := range tables {
-		if pointer, ok := t.plan.Planner.ReadingType.(accessplan.ClusterPointer); ok && t.outcome == nil {
-			problems = append(problems, r.leavePortions(ctx, r.Source, pointer, t.rec))
-		}
 		// Only a table of several chunks can have a temporary index, made by this run or by one that crashed.
 		if _, indexed := t.plan.Planner.ReadingType.(accessplan.IndexReading); indexed || t.rec.Load.Chunks > 1 {
 			problems = append(problems, t.plan.Planner.Release(ctx, t.rec.Source))

@@ -92,8 +92,15 @@ func (t *tableLoad) fillFromPortions(ctx context.Context, pointer accessplan.Clu
 func (t *tableLoad) openPortions(ctx context.Context, pointer accessplan.ClusterPointer) (err error) {
 	rec := t.rec
 	p := &portions{id: sqltext.Digest(t.owner.Source, t.owner.Name, rec.Source.Name.SQL(), encode(rec.selection()), encode(rec.Capture))}
-	if old := t.prior; old != nil && old.Load.Cluster != p.id {
-		if err := t.leavePortions(ctx, t.Source, pointer, old); err != nil {
+	if rec.Portions != p.id {
+		if err := t.leavePortions(ctx, t.Source, pointer, rec); err != nil {
+			return err
+		}
+		err := t.save(ctx, engine.Write, nil, func(_ *edit, r *record) error {
+			r.Portions = p.id
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
@@ -129,11 +136,20 @@ func (t *tableLoad) origin(ctx context.Context, p *portions) (string, error) {
 	}
 	batch, err := p.log.Begin(ctx)
 	if err != nil {
-		return "", err
+		return "", closedMeanwhile(err)
 	}
 	defer batch.Close()
 	position, err := batch.Seal(ctx, queue.Position{})
-	return encode(position), err
+	return encode(position), closedMeanwhile(err)
+}
+
+// closedMeanwhile explains the loss of a set's consumer: the last reader of an earlier set closed it as we came. A
+// source that was really restored is found when the load starts again.
+func closedMeanwhile(err error) error {
+	if errors.Is(err, queue.ErrUnknownConsumer) || errors.Is(err, queue.ErrRestored) {
+		return fmt.Errorf("its portions lost their place in the log: %w", queue.ErrGone)
+	}
+	return err
 }
 
 // claimScan returns once the set is whole, or is ours to scan until release is called.
@@ -215,15 +231,39 @@ func (s *store) reader() string { return sqltext.Digest(s.info.Place, s.owner.Na
 
 // leavePortions ends a table's use of its set. The last to leave frees the log.
 func (s *store) leavePortions(ctx context.Context, source engine.Source, pointer accessplan.ClusterPointer, r *record) error {
-	if r.Load.Cluster == "" {
+	if r.Portions == "" {
 		return nil
 	}
-	gone, err := pointer.Leave(ctx, source, r.Load.Cluster, s.reader())
+	gone, err := pointer.Leave(ctx, source, r.Portions, s.reader())
 	if err == nil && gone && r.captured() {
-		err = trigger.Capture{Source: source}.Log(portionsConsumer + r.Load.Cluster).Close(ctx)
+		err = trigger.Capture{Source: source}.Log(portionsConsumer + r.Portions).Close(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("remove the portions of %s: %w", r.Source.Name, err)
 	}
 	return nil
+}
+
+// dropPortions leaves the sets of the tables that no longer need them, and forgets them.
+func (r *loadRun) dropPortions(ctx context.Context, tables []*tableLoad) error {
+	var left []*record
+	for _, t := range tables {
+		if t.rec.Portions == "" {
+			continue
+		}
+		pointer, _ := t.plan.Planner.ReadingType.(accessplan.ClusterPointer)
+		if err := r.leavePortions(ctx, r.Source, pointer, t.rec); err != nil {
+			return err
+		}
+		left = append(left, t.rec)
+	}
+	if len(left) == 0 {
+		return nil
+	}
+	return r.updateEach(ctx, left, func(_ *edit, rec *record) error {
+		if rec.Phase != phaseLoading {
+			rec.Portions = ""
+		}
+		return nil
+	})
 }

@@ -195,6 +195,9 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) erro
 		if err := e.abandon(ctx, latest.Load); err != nil {
 			return err
 		}
+		if known == t.prior || t.owns(latest) && t.rec.Portions == "" {
+			t.rec.Portions = latest.Portions
+		}
 		if known == t.prior {
 			t.rec.Suspended, t.rec.Position, t.rec.LastError = latest.Suspended, latest.Position, latest.LastError
 			if latest.Phase == phaseDue {

@@ -104,6 +104,9 @@ type record struct {
 	Depth   int  `json:"depth,omitempty"`
 
 	Load load `json:"load,omitzero"`
+	// Portions names the staged set that the table may be a reader of. It is stored before the set is opened and
+	// cleared after it is left, since a set that nobody remembers would hold the source's log for ever.
+	Portions string `json:"portions,omitempty"`
 	// Workers counts the last load's chunks by the named worker that loaded them.
 	Workers map[string]int `json:"workers,omitempty"`
 

@@ -129,7 +129,7 @@ func (t *Target) stop(ctx context.Context, s *store, source engine.Source, optio
 		if source == nil {
 			return nil
 		}
-		if err := t.removeHelpers(ctx, s, records); err != nil || st.head.Consumer == "" {
+		if err := t.removeHelpers(ctx, s, st.where(func(r *record) bool { return r.Unfinished })); err != nil || st.head.Consumer == "" {
 			return err
 		}
 		var lanes []int

@@ -5,6 +5,7 @@ package torture
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"math/rand/v2"
@@ -212,6 +213,11 @@ var (
 func (e *episode) keepRunning() (succeeded bool) {
 	e.t.Helper()
 	j := e.job
+	if _, rest, lost := strings.Cut(j.output.String(), "replication has ended for one target"); lost && !j.ended() {
+		cause, _, _ := strings.Cut(rest, "\n")
+		e.end(j)
+		j.err = errors.New(cause)
+	}
 	if !j.ended() {
 		return false
 	}
@@ -220,7 +226,7 @@ func (e *episode) keepRunning() (succeeded bool) {
 		e.checkLoaded()
 		e.control("reload", "--all")
 	case j.err == nil && e.mode == catchingUp:
-	case j.err == nil, strings.Contains(j.output.String(), "live: "):
+	case j.err == nil, strings.Count(j.output.String(), "live: ") >= len(e.targets):
 		e.t.Fatalf("%s ended by itself: %v", j.name, j.err)
 	case j.disturbed.Load() && outage.MatchString(j.err.Error()):
 		// A database that fails at the start is an error, since its address may be wrong.

@@ -14,7 +14,7 @@ import (
 // written again, so no later write can hide its loss.
 const openingBalance = 1000
 
-var bankTables = []string{"checking", "savings", "journal"}
+var bankTables = []string{"checking", "savings", "journal", "holders"}
 
 func bankSQL(d dice, accounts int) string {
 	var script strings.Builder
@@ -24,8 +24,11 @@ func bankSQL(d dice, accounts int) string {
 			WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < %[2]d)
 			INSERT INTO %[1]s SELECT i, i, %[3]d FROM n;`, name, accounts, openingBalance)
 	}
-	fmt.Fprintf(&script, `CREATE TABLE journal (id bigint PRIMARY KEY, holder integer NOT NULL %s, amount bigint NOT NULL);`,
-		pick(d, "", "REFERENCES savings (holder)"))
+	fmt.Fprintf(&script, `
+		CREATE TABLE holders (holder integer PRIMARY KEY);
+		INSERT INTO holders SELECT holder FROM savings;
+		CREATE TABLE journal (id bigint PRIMARY KEY, holder integer NOT NULL %s, amount bigint NOT NULL);`,
+		pick(d, "", "REFERENCES holders"))
 	return script.String()
 }
 

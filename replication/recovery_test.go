@@ -1,0 +1,84 @@
+package replication_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/tablerelay/tablerelay/accessplan"
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/engine/enginetest"
+	"github.com/tablerelay/tablerelay/internal/dbtest"
+	"github.com/tablerelay/tablerelay/replication"
+	"github.com/tablerelay/tablerelay/trigger"
+)
+
+func TestColumnThatTakesANarrowerTypeIsReplaced(t *testing.T) {
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		source.Exec(t, `CREATE TABLE t (id integer PRIMARY KEY, v text NOT NULL); INSERT INTO t VALUES (1, 'one')`)
+		r := between(t, source, target, replication.Config{})
+		require.NoError(t, r.Once(bounded(t)))
+
+		if source.Dialect == engine.Postgres {
+			source.Exec(t, `ALTER TABLE t ALTER v TYPE integer USING length(v)`)
+		} else {
+			source.Exec(t, `ALTER TABLE t DROP COLUMN v; ALTER TABLE t ADD COLUMN v integer`)
+		}
+		source.Exec(t, `INSERT INTO t VALUES (2, 2)`)
+		require.NoError(t, r.Once(bounded(t)))
+		dbtest.RequireEqual(t, source, target)
+	})
+}
+
+// migratingSource runs a migration between a table's description and its first use.
+type migratingSource struct {
+	dbtest.Engine
+	migrate func()
+}
+
+func (s migratingSource) Examine(ctx context.Context, table *engine.Table, sel engine.Selection) (engine.Examination, error) {
+	s.migrate()
+	return s.Engine.Examine(ctx, table, sel)
+}
+
+func TestColumnDroppedAsALoadStarts(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, db *dbtest.DB) {
+		makeOrders(t, db, 10)
+		target := dbtest.SQLite(t)
+		source := migratingSource{db.Engine, sync.OnceFunc(func() { db.Exec(t, `ALTER TABLE orders DROP COLUMN note`) })}
+		require.NoError(t, newReplicator(t, source, target.Engine, replication.Config{}).Once(bounded(t)))
+		dbtest.RequireEqual(t, db, target)
+	})
+}
+
+func TestInterruptedLoadLeavesNoPortionsHoldingTheLog(t *testing.T) {
+	dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {
+		makeOrders(t, source, 10)
+		target := dbtest.SQLite(t)
+		config := replication.Config{ReadingType: accessplan.ClusterPointer{}}
+
+		// The process dies with its set open and its plan not yet stored, and the table then changes.
+		ctx, die := context.WithCancel(bounded(t))
+		dying := enginetest.Inject(target.Engine, enginetest.Hooks{Before: func(_ context.Context, call enginetest.Call) error {
+			for _, checkpoint := range call.Checkpoints {
+				if strings.HasPrefix(checkpoint.Key, "plan/") {
+					die()
+					return errors.New("killed")
+				}
+			}
+			return nil
+		}})
+		require.Error(t, newReplicator(t, source.Engine, dying, config).Once(ctx))
+		source.Exec(t, `ALTER TABLE orders DROP COLUMN note`)
+
+		require.NoError(t, between(t, source, target, config).Once(bounded(t)))
+		dbtest.RequireEqual(t, source, target)
+		status, err := trigger.Capture{Source: source.Engine}.Log("").Buffer.Status(bounded(t))
+		require.NoError(t, err)
+		require.Len(t, status.Consumers, 1, "only the target's")
+	})
+}
