@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -48,7 +49,9 @@ func runChild(job string) int {
 	var j childJob
 	err := json.Unmarshal([]byte(job), &j)
 	if err == nil {
-		err = j.run(context.Background())
+		ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute) // in case its parent dies
+		defer cancel()
+		err = j.run(ctx)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
