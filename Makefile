@@ -1,4 +1,4 @@
-# PKG narrows test and lint to some packages. PG_BIN picks the folder of PostgreSQL's programs.
+# PKG narrows test, lint and cross to some packages. PG_BIN picks the folder of PostgreSQL's programs.
 PKG ?= ./...
 TESTFLAGS ?=
 BENCHFLAGS ?=
@@ -8,7 +8,7 @@ TORTUREFLAGS ?=
 LINT_VERSION := v2.16.0
 LINT := bin/golangci-lint-$(LINT_VERSION)/golangci-lint
 
-.PHONY: test lint torture bench programs
+.PHONY: test lint cross torture bench programs
 
 # Nothing is taken from the cache of results, which does not know the server's version.
 test: programs
@@ -25,6 +25,14 @@ torture:
 	@.ci/install-programs postgres
 	TABLERELAY_REQUIRE_POSTGRES=1 go test -v -count=1 -timeout 0 $(TESTFLAGS) ./internal/torture -duration $(DURATION) \
 		$(if $(REPLAY),-seed $(REPLAY) -replay,$(if $(SEED),-seed $(SEED))) $(TORTUREFLAGS)
+
+# Vet compiles the tests too, and the build links the command.
+cross:
+	@set -ex; for system in darwin/arm64 windows/amd64; do \
+		export CGO_ENABLED=0 GOOS=$${system%/*} GOARCH=$${system#*/}; \
+		go vet $(PKG); \
+		go build -o /dev/null ./cmd/tablerelay; \
+	done
 
 bench:
 	@.ci/install-programs postgres

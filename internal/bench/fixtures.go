@@ -86,14 +86,15 @@ func sqliteOrders(rows int) fixture {
 
 // manyTables has tables t1, t2 and so on, with so many rows each. It is their number that scales.
 func manyTables(tables, rows int) fixture {
-	return table(tables, `
+	return fixture{dialect: pg, rows: tables, sql: `
 		DO $$ BEGIN FOR i IN 1..{rows} LOOP
 			EXECUTE format($sql$
 				CREATE TABLE t%1$s (id integer PRIMARY KEY, name text NOT NULL, amount numeric(12, 2), at timestamptz);
 				INSERT INTO t%1$s
 				SELECT n, md5(random()::text), 1000 * random(), to_timestamp(1.6e9 + 1e8 * random())
 				FROM generate_series(1, `+strconv.Itoa(rows)+`) AS n$sql$, i);
-		END LOOP; END $$;`)
+			COMMIT; -- or thousands of tables would use up the server's locks
+		END LOOP; END $$`}
 }
 
 // bank is pgbench's database at scale 10, with a key on its history.

@@ -9,6 +9,7 @@ func groups() []group {
 	return []group{
 		{"main", mainRows()},
 		{"wide", wideRows()},
+		{"distributed", distributedRows()},
 		{"long", []row{{name: "queue-steady", work: "Steady load on a queue", ours: steadyQueue, once: true}}},
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 func (a *app) loadCommand() *cobra.Command {
 	var o options
+	var d distribution
 	command := &cobra.Command{
 		Use:   "load",
 		Short: "Copy tables once",
@@ -19,9 +20,10 @@ Run again, it carries on where it was interrupted, or does nothing.`,
 		RunE: a.withRelays(&o, func(ctx context.Context, all relays) error {
 			defer all.summarize()
 			return all.each(func(r *relay) error { return r.Load(ctx) })
-		}),
+		}, d.coordinate),
 	}
 	o.addFlags(command)
 	o.addReplaceFlag(command)
+	d.addFlags(command)
 	return command
 }

@@ -17,6 +17,7 @@ import (
 
 func (a *app) replicateCommand() *cobra.Command {
 	var o options
+	var d distribution
 	var once bool
 	command := &cobra.Command{
 		Use:   "replicate",
@@ -40,7 +41,8 @@ so the same command carries on; "tablerelay stop" ends that for good.`,
 			return a.replicateOnce(ctx, all)
 		}
 		return a.replicate(ctx, all)
-	}))
+	}), d.coordinate)
+	d.addFlags(command)
 	return command
 }
 

@@ -184,6 +184,7 @@ func describeStatus(s replication.Status) string {
 		if t.LastError != "" {
 			remarks = append(remarks, fmt.Sprintf("%s: last error, at %s: %s", t.Table, moment(t.LastErrorAt), t.LastError))
 		}
+		remarks = append(remarks, describeWorkers(t)...)
 		for _, note := range t.Notes {
 			remarks = append(remarks, fmt.Sprintf("%s: %s", t.Table, note))
 		}

@@ -1,0 +1,275 @@
+package replication
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/retry"
+)
+
+const (
+	defaultVerifyLimit = 20
+	// settlePatience is how long a table gets to come into a state in which it can be compared.
+	settlePatience = 5 * time.Second
+	// repairRounds bounds repairs beside a source whose changes keep getting in their way.
+	repairRounds = 3
+)
+
+// VerifyOptions says what Verify does. The zero value compares all of the target's tables, and changes nothing.
+type VerifyOptions struct {
+	// Tables holds names and globs.
+	Tables []string
+	// Repair rewrites the rows that differ, and then compares again.
+	Repair bool
+	// Limit is the number of differing rows to name for each table. The default is 20; a negative one names none.
+	Limit int
+}
+
+// VerifyReport is what Verify found in one target.
+type VerifyReport struct {
+	Source string `json:"source"`
+	Target string `json:"target"`
+	// Tables lists those that could be compared.
+	Tables []TableVerification `json:"tables"`
+}
+
+// Remaining is the number of rows that differ, after any repair.
+func (r VerifyReport) Remaining() (rows int64) {
+	for _, table := range r.Tables {
+		rows += table.Remaining
+	}
+	return rows
+}
+
+// TableVerification is what Verify found in one table. All but Remaining is from before any repair.
+type TableVerification struct {
+	Table engine.Name `json:"table"`
+	Copy  engine.Name `json:"copy"`
+
+	// Rows is the number of the source's rows that were compared.
+	Rows int64 `json:"rows"`
+	// Pending is the number of keys that were not, because replication has yet to rewrite their rows. AllPending
+	// says that a running replication is about to rewrite the whole table, as it was at every look.
+	Pending    int64 `json:"pending"`
+	AllPending bool  `json:"allPending,omitempty"`
+
+	Missing   int64 `json:"missing"`
+	Extra     int64 `json:"extra"`
+	Different int64 `json:"different"`
+	// Remaining is the sum of those three, or after a repair of what a new comparison found.
+	Remaining int64 `json:"remaining"`
+
+	// Differences names the first of them, in order of key.
+	Differences []Difference `json:"differences"`
+}
+
+// DifferenceKind says how a row of a copy is wrong.
+type DifferenceKind string
+
+// The kinds. In a table without a key, a changed row is one that is missing and one that is extra.
+const (
+	MissingRow   DifferenceKind = "missing"
+	ExtraRow     DifferenceKind = "extra"
+	DifferentRow DifferenceKind = "different"
+)
+
+// Difference is a wrong row. Columns have their names in the copy, and values the form that they have there.
+type Difference struct {
+	Kind DifferenceKind `json:"kind"`
+	// Key names the row, like id=1841. Without a key it has all columns.
+	Key string `json:"key"`
+	// Count is the number of such rows, which is 1 unless they are doubled.
+	Count   int64              `json:"count"`
+	Columns []ColumnDifference `json:"columns,omitempty"`
+
+	key []engine.Value
+}
+
+// ColumnDifference is a wrong value, spelt for people: text is quoted, and long values are cut to where they differ.
+type ColumnDifference struct {
+	Column string `json:"column"`
+	Source string `json:"source"`
+	Target string `json:"target"`
+}
+
+// Verify is Target.Verify for all targets. A named table need be in only one of them.
+func (r *Replicator) Verify(ctx context.Context, options VerifyOptions) ([]VerifyReport, error) {
+	targets := r.Targets()
+	reports := make([]VerifyReport, len(targets))
+	err := r.control(func(t *Target) error {
+		report, err := t.Verify(ctx, options)
+		if i := slices.Index(targets, t); i >= 0 {
+			reports[i] = report
+		}
+		return err
+	})
+	return reports, err
+}
+
+// Verify compares copies with their source, through the rules that they were made with. The source may be written to
+// and replication may run: rows whose changes are on their way are left out, and no writer is held up. A copy that
+// the target has no record of is compared through the configured rules.
+//
+// Differences are in the report, and are no error. The error joins those of the tables that could not be compared.
+func (t *Target) Verify(ctx context.Context, options VerifyOptions) (VerifyReport, error) {
+	report := VerifyReport{Target: t.Label(), Tables: []TableVerification{}}
+	sink := t.sink
+	if plain, ok := sink.(*plainSink); ok {
+		sink = plain.Sink
+	}
+	readable, ok := sink.(engine.Source)
+	if !ok {
+		return report, fmt.Errorf("the sink %T cannot be verified: it must be an engine.Source, so that its rows can be read back", sink)
+	}
+	s, st, err := t.open(ctx)
+	if err != nil {
+		return report, err
+	}
+	report.Source, report.Target = s.source.Label, t.Label()
+	records, err := t.verifiable(ctx, s, st, options.Tables)
+	if err != nil {
+		return report, err
+	}
+
+	options.Limit = max(cmp.Or(options.Limit, defaultVerifyLimit), 0)
+	v := verifier{Target: t, store: s, consumer: st.head.Consumer, readable: readable, options: options}
+	var failures []error
+	for _, r := range records {
+		result, err := v.verify(ctx, r)
+		if result != nil {
+			report.Tables = append(report.Tables, *result)
+		}
+		if failures = append(failures, s.tableError(r.Source.Name, err)); ctx.Err() != nil {
+			return report, ctx.Err()
+		}
+	}
+	return report, errors.Join(failures...)
+}
+
+// verifiable picks the tables to compare, parents first. One that has no record gets one with only its name.
+func (t *Target) verifiable(ctx context.Context, s *store, st *state, patterns []string) ([]*record, error) {
+	if err := t.checkLineage(ctx, st); err != nil {
+		return nil, err
+	}
+	c, err := t.list(ctx, s, st, t.log(st))
+	if err != nil {
+		return nil, err
+	}
+	records := st.where(func(r *record) bool {
+		return !r.released() || !slices.ContainsFunc(st.own, func(o *record) bool { return o.Source.Name == r.Source.Name && !o.released() })
+	})
+	for _, name := range c.names {
+		recorded := c.underWay[name] != nil || slices.ContainsFunc(st.own, func(r *record) bool { return r.Source.Name == name })
+		if !recorded && (len(st.own) == 0 || len(patterns) > 0 || len(t.config.Tables) > 0) {
+			records = append(records, &record{mapping: mapping{Source: &engine.Table{Name: name}}, Chosen: name})
+		}
+	}
+	if len(patterns) == 0 {
+		if patterns = t.config.Tables; c.missing != nil {
+			return nil, errors.Join(c.missing...)
+		}
+	}
+	if records, err = named(s, records, patterns); err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(records, func(a, b *record) int { return cmp.Compare(a.Depth, b.Depth) })
+	return records, nil
+}
+
+// verifier verifies the tables of one target.
+type verifier struct {
+	*Target
+	store    *store
+	consumer string
+	readable engine.Source
+	options  VerifyOptions
+}
+
+// verify compares a table, and repairs it if that is asked for. It may have a result as well as an error.
+func (v verifier) verify(ctx context.Context, r *record) (first *TableVerification, err error) {
+	if r.Design == nil {
+		if r, err = v.mapUnrecorded(ctx, r.Source.Name); err != nil {
+			return nil, err
+		}
+	}
+	for round := 0; ; round++ {
+		// Nothing keeps a released copy current, so beside a live source a second repair would do no better.
+		repair := v.options.Repair && round < repairRounds && (round == 0 || r.active())
+		result, err := v.compareSettled(ctx, r, repair)
+		if first = cmp.Or(first, result); err != nil {
+			return first, err
+		}
+		if first.Remaining = result.Remaining; !repair || result.Remaining == 0 {
+			return first, nil
+		}
+	}
+}
+
+func (v verifier) mapUnrecorded(ctx context.Context, name engine.Name) (*record, error) {
+	tables, err := describe(ctx, v.relay.source, []engine.Name{name})
+	if err != nil || tables[0] == nil {
+		return nil, cmp.Or(err, engine.ErrNotFound)
+	}
+	config, err := v.config.PerTable.of(tables[0].Dialect, name)
+	if err != nil {
+		return nil, err
+	}
+	m, err := mapper{source: v.relay.source, sink: v.store.destination}.mapTable(ctx, tables[0], config.Rules)
+	if err != nil {
+		return nil, err
+	}
+	if v.store.source.Place == v.store.info.Place && m.Design.Name == name {
+		return nil, errors.New("the source is its own target")
+	}
+	return &record{mapping: *m, Chosen: name}, nil
+}
+
+// unsettledError says that a table cannot be compared until replication has done something to it.
+type unsettledError struct{ why string }
+
+func (e unsettledError) Error() string {
+	return "it cannot be compared yet: " + e.why + `; let "tablerelay replicate" catch up, and verify again`
+}
+
+var errAllPending = unsettledError{"all its rows are waiting to be copied again"}
+
+// compareSettled compares a table, looking again after passing faults and while it is unsettled.
+func (v verifier) compareSettled(ctx context.Context, r *record, repair bool) (result *TableVerification, err error) {
+	patience := cmp.Or(v.config.Patience, defaultPatience)
+	var backoff retry.Backoff
+	var firstLook *comparison
+	for began := time.Now(); ; {
+		var c *comparison
+		err := retry.Do(ctx, patience, func() error {
+			c = &comparison{verifier: v, rec: r}
+			err := c.run(ctx, repair)
+			if c.result != nil && (result == nil || !repair) {
+				result = c.result // a repair that is taken up again finds less
+			}
+			if errors.Is(err, engine.ErrRewritten) || errors.Is(err, engine.ErrSnapshotLost) {
+				return engine.Passing(err)
+			}
+			return err
+		})
+		if firstLook = cmp.Or(firstLook, c); !errors.As(err, new(unsettledError)) || c.rec.obstacle() != nil {
+			return result, err
+		}
+		// A table that moves has not lost its log: it had only moved on between the two snapshots.
+		moving := firstLook.since.Before(c.since)
+		if waited := time.Since(began); waited > patience || waited > settlePatience && (!moving || !errors.Is(err, errLogGone)) {
+			// A table without a key is copied whole at every change, so a busy one is never at rest.
+			if errors.Is(err, errAllPending) && moving {
+				return &TableVerification{Table: r.Source.Name, Copy: r.Design.Name, AllPending: true, Differences: []Difference{}}, nil
+			}
+			return result, err
+		}
+		if err := backoff.Wait(ctx); err != nil {
+			return result, err
+		}
+	}
+}
