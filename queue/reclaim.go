@@ -96,28 +96,30 @@ func (b Buffer) needsIdle(ctx context.Context, tx engine.Tx, s state, since Posi
 // A consumer holds the space if its own backlog is over half the cap, or if it needs the idle table and has not moved
 // for a minute. So one that keeps up does not pay for another's backlog, or for a writer's long transaction.
 func (b Buffer) Cap(ctx context.Context, bytes int64) (lapsed []string, err error) {
-	holders, err := b.holders(ctx, bytes)
-	if err == nil && len(holders) > 0 {
-		err = engine.Transact(ctx, b.DB, engine.Write, func(tx engine.Tx) error {
-			for _, c := range holders {
-				moved, err := b.Consumer(c.Name).moveToNow(ctx, tx, c.Confirmed)
-				if err != nil {
-					return err
-				}
-				if moved {
-					lapsed = append(lapsed, c.Name)
-				}
-			}
-			return nil
-		})
+	holders, err := b.Holders(ctx, bytes)
+	if err != nil || len(holders) == 0 {
+		return nil, err
 	}
+	err = engine.Transact(ctx, b.DB, engine.Write, func(tx engine.Tx) error {
+		for _, c := range holders {
+			moved, err := b.Consumer(c.Name).moveToNow(ctx, tx, c.Confirmed)
+			if err != nil {
+				return err
+			}
+			if moved {
+				lapsed = append(lapsed, c.Name)
+			}
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, b.describe("cap", b.explain(ctx, err))
 	}
 	return lapsed, nil
 }
 
-func (b Buffer) holders(ctx context.Context, limit int64) (holders []ConsumerStatus, err error) {
+// Holders lists the consumers that Cap would give up on, and changes nothing.
+func (b Buffer) Holders(ctx context.Context, limit int64) (holders []ConsumerStatus, err error) {
 	err = engine.Transact(ctx, b.DB, engine.Read, func(tx engine.Tx) error {
 		s, err := b.readStateAndSizes(ctx, tx)
 		if err != nil || s.Bytes[0]+s.Bytes[1] <= limit {
@@ -137,7 +139,7 @@ func (b Buffer) holders(ctx context.Context, limit int64) (holders []ConsumerSta
 		}
 		return nil
 	})
-	return holders, err
+	return holders, b.describe("cap", b.explain(ctx, err))
 }
 
 func (b Buffer) holdsSpace(ctx context.Context, tx engine.Tx, s state, c ConsumerStatus, limit int64) (bool, error) {
