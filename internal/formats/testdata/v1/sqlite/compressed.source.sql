@@ -1,0 +1,12 @@
+CREATE TABLE facts (id integer, price numeric(8,2), changed_at timestamp);
+CREATE TABLE "tablerelay_compression_runs" (id bigint PRIMARY KEY, format integer NOT NULL, record text NOT NULL);
+CREATE TABLE "tablerelay_compression_backup_1" (tablerelay_slice INTEGER, "tablerelay_0", "id", "price", "changed_at");
+CREATE TABLE "tablerelay_compression_folded_1" (tablerelay_slice INTEGER, "tablerelay_0", "id", "price", "changed_at");
+INSERT INTO "facts" VALUES (2, 7.75, '2020-01-06 10:00:00');
+INSERT INTO "facts" VALUES (1, 0.75, '2020-01-09 10:00:00');
+INSERT INTO "tablerelay_compression_runs" VALUES (1, 1, '{"id":1,"table":{"name":"facts"},"state":"done","cutoff":"2026-07-05T11:07:46.862531Z","started":"2027-01-04T11:07:46.862531708Z","finished":"2027-01-04T11:07:46.901751429Z","slices":1,"removed":2,"added":1,"before":{"rows":3,"bytes":71},"after":{"rows":2,"bytes":48},"backup":{"name":"tablerelay_compression_backup_1"},"settings":"40c4fbfc92d455f13a35","columns":["\"id\" INTEGER","\"price\" numeric(8,2)","\"changed_at\" timestamp"]}');
+INSERT INTO "tablerelay_compression_backup_1" VALUES (1, 1, 1, 0.25, '2020-01-05 10:00:00');
+INSERT INTO "tablerelay_compression_backup_1" VALUES (1, 2, 1, 0.5, '2020-01-09 10:00:00');
+INSERT INTO "tablerelay_compression_folded_1" VALUES (1, 4, 1, 0.75, '2020-01-09 10:00:00');
+CREATE INDEX "tablerelay_compression_backup_1_slice" ON "tablerelay_compression_backup_1" (tablerelay_slice);
+CREATE INDEX "tablerelay_compression_folded_1_slice" ON "tablerelay_compression_folded_1" (tablerelay_slice);
