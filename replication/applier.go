@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -58,6 +59,8 @@ type session struct {
 	confirmed                             [2]queue.Position
 	// committing is how long the last commit took. A batch cannot store its own, so the next one does.
 	committing time.Duration
+	// pace, if set, is where it tells a Replicator how far it has come.
+	pace *atomic.Pointer[pace]
 }
 
 // distrust makes the next batch read the state again, and look at every table's fingerprint.
@@ -95,7 +98,7 @@ func (s *session) Handle(ctx context.Context, first *queue.Batch) (err error) {
 		batch.Close()
 		failures = append(failures, a.failures...)
 		if err == nil {
-			s.confirm(first, a.idle)
+			s.confirm(first, batch.Confirmed, a.idle)
 			if len(failures) > 0 {
 				return queue.Fatal(errors.Join(failures...))
 			}
@@ -123,14 +126,24 @@ func (s *session) Handle(ctx context.Context, first *queue.Batch) (err error) {
 	}
 }
 
-// confirm tells the source the oldest position that any table needs.
-func (s *session) confirm(batch *queue.Batch, idle bool) {
+// confirm tells the source the oldest position that any table needs. One that is behind kept has lost its changes
+// already, and needs none.
+func (s *session) confirm(batch *queue.Batch, kept queue.Position, idle bool) {
 	h := &s.state.head
-	oldest := h.Position
+	oldest, moving := h.Position, h.Position
 	for _, r := range s.state.own {
-		if r.active() && !r.Position.IsZero() && r.Position.Before(oldest) {
+		if !r.active() || r.Position.IsZero() || r.Position.Before(kept) {
+			continue
+		}
+		if r.Position.Before(oldest) {
 			oldest = r.Position
 		}
+		if r.Position.Before(moving) && !r.Suspended && !r.Failed {
+			moving = r.Position
+		}
+	}
+	if s.pace != nil {
+		s.pace.Store(&pace{batch.Consumer.Name, moving})
 	}
 	if now := [2]queue.Position{oldest, h.Newest}; now != s.confirmed && (idle || time.Since(s.confirmedAt) >= confirmInterval) {
 		batch.Done(oldest, h.Newest)

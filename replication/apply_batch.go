@@ -197,7 +197,14 @@ func (a *attempt) shouldMove(ctx context.Context) (bool, error) {
 
 // apply writes the tables' changes and the new position in one transaction.
 func (a *attempt) apply(ctx context.Context, work []*record) error {
-	slices.SortStableFunc(work, func(x, y *record) int { return cmp.Compare(x.Depth, y.Depth) })
+	// A TRUNCATE after the snapshot spoils the batch, so a table that is given to them is read before others take their time.
+	rank := func(r *record) int {
+		if a.changes[r.Capture.Lane].Whole {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(work, func(x, y *record) int { return cmp.Or(x.Depth-y.Depth, rank(x)-rank(y)) })
 	known := a.state.head
 	var stored *edit
 	err := a.update(ctx, func(e *edit) error {

@@ -77,7 +77,21 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 			}
 		}
 	}
+	for _, name := range c.all {
+		if r := c.underWay[name]; log != nil && r != nil && !chosen[name] && t.carriesOn(r) {
+			c.names = append(c.names, name)
+		}
+	}
 	return c, nil
+}
+
+// carriesOn reports whether a table that an earlier start selected needs a load, and this process has its rules.
+func (t *Target) carriesOn(r *record) bool {
+	if !r.active() || !r.filling() {
+		return false
+	}
+	config, err := t.config.PerTable.of(r.Source.Dialect, r.Chosen)
+	return err == nil && config.digest() == r.Rules.digest()
 }
 
 // resolve finds the tables that one entry of Config.Tables selects.
@@ -173,15 +187,24 @@ func (t *Target) plansFor(ctx context.Context, c choice, names []engine.Name) ([
 	return plans, nil
 }
 
-// outstanding gives plans for the selected tables that are new, or that a load has yet to finish.
-func (t *Target) outstanding(ctx context.Context, e *enrolment, st *state) ([]accessplan.Plan, error) {
-	c, err := t.list(ctx, e.store, st, e.log)
-	if err != nil {
-		return nil, err
+// stranded gives the error of each table that waits for a load which this choice will never bring.
+func (c choice) stranded(s *store, st *state) map[engine.Name]error {
+	failures := map[engine.Name]error{}
+	for _, r := range st.where(func(r *record) bool { return r.active() && r.filling() && r.obstacle() == nil }) {
+		isIt := func(name engine.Name) bool { return c.underWay[name] == r }
+		switch {
+		case slices.ContainsFunc(c.names, isIt):
+		case slices.ContainsFunc(c.all, isIt):
+			failures[r.Source.Name] = s.tableError(r.Source.Name, errors.New(`it must be loaded again, but is not among the `+
+				`selected tables; select it, with its rules, or run "tablerelay stop --abandon" on it`))
+		default:
+			failures[r.Source.Name] = s.tableError(r.Source.Name, errGone)
+		}
 	}
-	return t.plansFor(ctx, c, c.outstanding(st))
+	return failures
 }
 
+// outstanding lists the selected tables that are new, or that a load has yet to finish.
 func (c choice) outstanding(st *state) []engine.Name {
 	return slices.DeleteFunc(slices.Clone(c.names), func(name engine.Name) bool {
 		if r := c.underWay[name]; r != nil {
@@ -240,6 +263,6 @@ func (t *Target) Check(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	_, checks, err := t.admit(ctx, s, st)
+	_, checks, err := t.admit(ctx, s, st, outset{st})
 	return Report{Source: s.source, Target: s.info, Tables: checks}, err
 }

@@ -31,6 +31,17 @@ func (t *Target) ownConsumers(ctx context.Context) ([]string, error) {
 	return slices.DeleteFunc(all, func(name string) bool { return !strings.HasPrefix(name, t.consumerPrefix()) }), err
 }
 
+// warnOfNamesakes tells of other consumers under this target's label. One that belongs to a database which stood in its
+// place keeps the triggers alive, but cannot be told from a live target on another machine, so it is not removed.
+func (t *Target) warnOfNamesakes(ctx context.Context, own string) {
+	names, _ := t.ownConsumers(ctx) // whatever fails here fails the work around it too
+	if names = slices.DeleteFunc(names, func(name string) bool { return name == own }); len(names) > 0 {
+		t.relay.config.Logger.Warn(`the source keeps changes for another target with this label; if this one replaced it, `+
+			`follow "tablerelay stop --all" with "tablerelay stop --all --abandon" to clear the source`,
+			"target", t.Label(), "consumers", names)
+	}
+}
+
 func (t *Target) abandonConsumers(ctx context.Context) error {
 	ours, err := t.ownConsumers(ctx)
 	if err == nil && len(ours) == 0 {

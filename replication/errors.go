@@ -23,6 +23,12 @@ var (
 	ErrStaleChunk = errors.New("the chunk belongs to an older plan")
 )
 
+var (
+	errStopped = errors.New("the replication was stopped meanwhile")
+	errGone    = errors.New(`it is gone from the source; run "tablerelay stop --abandon" on it to keep the copy, ` +
+		`or "tablerelay reload" once the table is back`)
+)
+
 // TableError is the failure of one table. The others go on.
 type TableError struct {
 	Table  engine.Name

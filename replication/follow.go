@@ -85,8 +85,7 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 	reloadFor := ""
 	switch {
 	case d.matters() && d.table == nil:
-		return nil, errors.New(`it is gone from the source; run "tablerelay stop --abandon" on it to keep the copy, ` +
-			`or "tablerelay reload" once the table is back`)
+		return nil, errGone
 	case d.matters() && !keepsKey(old, d.table):
 		return nil, errors.New(`its key changed; run "tablerelay reload" on it`)
 	case d.Rows:

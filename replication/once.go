@@ -18,9 +18,15 @@ const mostPasses = 10
 func (t *Target) once(ctx context.Context) error {
 	var goal goal
 	var outcome error
-	err := t.patiently(ctx, func(s *store) error {
+	var found *state
+	err := t.patiently(ctx, func(s *store) (err error) {
+		if found == nil {
+			if found, err = s.read(ctx, nil); err != nil {
+				return err
+			}
+		}
 		return t.lead(ctx, s, func(ctx context.Context) (err error) {
-			outcome, err = t.catchUp(ctx)
+			outcome, err = t.catchUp(ctx, outset{found})
 			return err
 		}, func() (bool, error) { return t.reached(ctx, &goal, true) })
 	})
@@ -28,8 +34,8 @@ func (t *Target) once(ctx context.Context) error {
 }
 
 // catchUp loads and applies until no table is due. outcome joins the failures of single tables.
-func (t *Target) catchUp(ctx context.Context) (outcome, err error) {
-	e, err := t.enrol(ctx, true)
+func (t *Target) catchUp(ctx context.Context, from outset) (outcome, err error) {
+	e, err := t.enrol(ctx, from, true)
 	if err != nil {
 		return nil, err
 	}
@@ -48,9 +54,14 @@ func (t *Target) catchUp(ctx context.Context) (outcome, err error) {
 		if err != nil {
 			return nil, err
 		}
-		if e.plans, err = t.outstanding(ctx, e, st); err != nil {
+		c, err := t.list(ctx, e.store, st, e.log)
+		if err != nil {
 			return nil, err
 		}
+		if e.plans, err = t.plansFor(ctx, c, c.outstanding(st)); err != nil {
+			return nil, err
+		}
+		maps.Copy(failures, c.stranded(e.store, st))
 		e.plans = slices.DeleteFunc(e.plans, func(plan accessplan.Plan) bool { return failures[plan.Table.Name] != nil })
 		if len(e.plans) == 0 || pass == mostPasses {
 			return unfinished(e.store, st, failures), nil

@@ -99,13 +99,14 @@ func (s *supervision) start(t *Target) {
 // supervise keeps one target replicating.
 func (t *Target) supervise(ctx context.Context) error {
 	var backoff retry.Backoff
-	for answered, started := false, false; ; {
+	var found *state // at the target's first answer
+	for started := false; ; {
 		began := time.Now()
-		s, _, err := t.open(ctx)
+		s, st, err := t.open(ctx)
 		if err == nil {
-			answered = true
+			found = cmp.Or(found, st)
 			err = t.lead(ctx, s, func(ctx context.Context) error {
-				e, err := t.enrol(ctx, !started)
+				e, err := t.enrol(ctx, outset{found}, !started)
 				if err != nil {
 					return err
 				}
@@ -113,9 +114,12 @@ func (t *Target) supervise(ctx context.Context) error {
 				return t.follow(ctx, e)
 			}, nil)
 		}
+		if errors.Is(err, errStopped) {
+			return nil
+		}
 
 		// A wrong address must be an error. But among several targets, one that is down is waited for.
-		waitable := started || engine.IsPassing(err) && (answered || t.othersCanWork(ctx))
+		waitable := started || engine.IsPassing(err) && (found != nil || t.othersCanWork(ctx))
 		if err == nil || ctx.Err() != nil || !waitable || isFinal(err) {
 			return cmp.Or(ctx.Err(), err)
 		}
@@ -219,10 +223,7 @@ func signal(c chan struct{}) {
 // tend holds the log to its cap and empties what is consumed. It reports whether readers keep it from that.
 func (r *Replicator) tend(ctx context.Context) (overdue bool) {
 	buffer := r.capture.Log("").Buffer
-	lapsed, err := buffer.Cap(ctx, cmp.Or(r.config.LogCap, defaultLogCap))
-	for _, consumer := range lapsed {
-		r.config.Logger.Warn("the source's log outgrew its cap; a target that lags will be reloaded", "consumer", consumer)
-	}
+	err := r.capLog(ctx, buffer)
 	for reclaimed := (queue.Reclaimed{More: true}); err == nil && reclaimed.More; overdue = reclaimed.Overdue {
 		reclaimed, err = buffer.Reclaim(ctx)
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/tablerelay/tablerelay/trigger"
 )
 
-// defaultLogCap is the size in bytes at which the source's log gives up on a lagging target.
-const defaultLogCap = 10 << 30
+// mostSnapshots is the number of targets that may each hold a snapshot, which takes a connection beyond the source's pool.
+const mostSnapshots = 4
 
 // Config configures a Replicator and one of its targets. The zero value copies every table.
 type Config struct {
@@ -29,7 +29,8 @@ type Config struct {
 	// Tables holds names and globs. Empty means every user table.
 	Tables   []string
 	PerTable PerTable
-	// Replace allows loading over rows that are the user's. It never restarts a table that is loading or replicating.
+	// Replace allows loading over rows that are the user's. It never restarts a table that is loading or replicating,
+	// nor one that is stopped while the call runs.
 	Replace bool
 
 	// ReadingType, ChunkRows and PlanRows are given to the AccessPlanner.
@@ -185,6 +186,16 @@ func gather[T any](r *Replicator, work func(*Target) (T, error)) ([]T, error) {
 	return results, errors.Join(errs...)
 }
 
+// gatherFew is gather for work that holds a snapshot of the source.
+func gatherFew[T any](r *Replicator, work func(*Target) (T, error)) ([]T, error) {
+	turns := make(chan struct{}, mostSnapshots)
+	return gather(r, func(t *Target) (T, error) {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		return work(t)
+	})
+}
+
 func (r *Replicator) each(work func(*Target) error) error {
 	_, err := gather(r, func(t *Target) (struct{}, error) { return struct{}{}, work(t) })
 	return err
@@ -193,7 +204,8 @@ func (r *Replicator) each(work func(*Target) error) error {
 // Load copies the tables once, as they stood at one snapshot, with no trigger or log. Run again, it carries on where
 // it was interrupted, or does nothing. The finished copy is the user's.
 func (r *Replicator) Load(ctx context.Context) error {
-	return r.each(func(t *Target) error { return t.load(ctx) })
+	_, err := gatherFew(r, func(t *Target) (struct{}, error) { return struct{}{}, t.load(ctx) })
+	return err
 }
 
 // Once installs capture, loads what is not loaded, applies all that was committed before the call, and returns.

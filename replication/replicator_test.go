@@ -189,11 +189,11 @@ func TestBadInputChangesNothing(t *testing.T) {
 			return replication.PerTable{table: {Rules: replication.Rules{Where: engine.Condition{SQL: sql}}}}
 		}
 		for want, config := range map[string]replication.Config{
-			`did you mean "orders"?`:    {Tables: []string{"ordres"}},
-			"already holds rows":        {},
-			"matches no table": {Tables: []string{"orders"}, PerTable: where("order", "id > 1")},
-			"nonesuch":                  {Tables: []string{"orders"}, PerTable: where("orders", "nonesuch > 1")},
-			"not one SQL expression":    {Tables: []string{"orders"}, PerTable: where("orders", "true); DROP TABLE orders; --")},
+			`did you mean "orders"?`: {Tables: []string{"ordres"}},
+			"already holds rows":     {},
+			"matches no table":       {Tables: []string{"orders"}, PerTable: where("order", "id > 1")},
+			"nonesuch":               {Tables: []string{"orders"}, PerTable: where("orders", "nonesuch > 1")},
+			"not one SQL expression": {Tables: []string{"orders"}, PerTable: where("orders", "true); DROP TABLE orders; --")},
 		} {
 			r := between(t, source, target, config)
 			require.ErrorContains(t, r.Load(ctx), want)

@@ -117,6 +117,10 @@ func (t *Target) stop(ctx context.Context, s *store, source engine.Source, optio
 	records = slices.DeleteFunc(records, (*record).released)
 	if !options.Abandon {
 		if err := t.drain(ctx, s, records); err != nil {
+			_ = s.update(ctx, func(e *edit) error { // the target may be what failed
+				e.head.Hurry = false
+				return nil
+			})
 			return err
 		}
 	}
@@ -150,6 +154,9 @@ func (t *Target) stop(ctx context.Context, s *store, source engine.Source, optio
 	if source != nil {
 		if err := t.closeConsumers(ctx, log.Name); err != nil {
 			return err
+		}
+		if !options.Abandon {
+			t.warnOfNamesakes(ctx, log.Name)
 		}
 	}
 	return s.update(ctx, func(e *edit) error {

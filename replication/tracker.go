@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -173,7 +174,9 @@ func (k *tracker) applyIfDue(ctx context.Context) error {
 func (k *tracker) watchLanes(st *state) {
 	lanes := map[int]bool{}
 	for _, r := range st.own {
-		lanes[r.Capture.Lane] = r.Phase == phaseReplicating && r.obstacle() == nil && k.config.Schedule == nil
+		if r.Phase == phaseReplicating && r.obstacle() == nil && k.config.Schedule == nil {
+			lanes[r.Capture.Lane] = true
+		}
 	}
 	k.lanes.Store(&lanes)
 }
@@ -219,6 +222,11 @@ func (k *tracker) discover(ctx context.Context, st *state) error {
 	k.discoverAt = time.Now().Add(max(discoveryInterval, time.Duration(len(k.relay.Targets()))*10*turnPerTarget))
 	c, err := k.list(ctx, k.enrolment.store, st, k.enrolment.log)
 	if err != nil {
+		return err
+	}
+	stranded := c.stranded(k.enrolment.store, st)
+	maps.DeleteFunc(stranded, func(table engine.Name, _ error) bool { return k.loading[table] })
+	if err := k.refuse(ctx, st, stranded); err != nil {
 		return err
 	}
 	names := slices.DeleteFunc(c.outstanding(st), func(name engine.Name) bool {
@@ -282,6 +290,9 @@ func (k *tracker) endLoad(ctx context.Context, result loadResult) error {
 		if err != nil {
 			failures[plan.Table.Name] = err
 		}
+	}
+	if result.err == nil {
+		k.applyAt = time.Time{} // staged rows take their place in a batch
 	}
 	k.nudge()
 	st, readErr := k.enrolment.read(ctx, k.session.state)

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -61,6 +63,8 @@ type goal struct {
 	// only limits the goal to some tables.
 	only   func(*record) bool
 	ignore *run
+	// missedSince is when a selected table was first found to have no record.
+	missedSince time.Time
 
 	store *store
 	state *state
@@ -85,6 +89,9 @@ func (t *Target) reached(ctx context.Context, g *goal, expectAll bool) (bool, er
 	st := g.state
 	tables := st.where(func(r *record) bool { return r.active() && (g.only == nil || g.only(r)) })
 	if len(tables) == 0 {
+		if g.only == nil && !g.position.IsZero() {
+			return false, errStopped
+		}
 		return g.only != nil, nil
 	}
 
@@ -126,7 +133,7 @@ func (t *Target) reached(ctx context.Context, g *goal, expectAll bool) (bool, er
 			return false, err
 		}
 		if awaited := c.outstanding(st); len(awaited) > 0 {
-			return false, t.refusalOf(awaited)
+			return false, cmp.Or(t.refusalOf(awaited), t.neglectOf(g, awaited))
 		}
 	}
 	return true, errors.Join(obstacles...)
@@ -141,4 +148,21 @@ func (t *Target) refusalOf(tables []engine.Name) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// neglectOf says why another process will not load one of the tables: it has refused it, or does not seem to select it.
+func (t *Target) neglectOf(g *goal, tables []engine.Name) error {
+	if current := t.run.Load(); current != nil && !current.ended() {
+		return nil
+	}
+	for _, table := range tables {
+		if last := g.state.head.LastError.Text; strings.HasPrefix(last, table.String()+" to ") {
+			return errors.New(last)
+		}
+	}
+	g.missedSince = cmp.Or(g.missedSince, time.Now())
+	if time.Since(g.missedSince) > cmp.Or(t.config.Patience, defaultPatience) {
+		return fmt.Errorf("the running replicator has not taken up %s; select the tables that it selects", tables[0])
+	}
+	return nil
 }
