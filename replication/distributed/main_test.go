@@ -3,6 +3,7 @@ package distributed_test
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tablerelay/tablerelay/internal/dbtest"
+	"github.com/tablerelay/tablerelay/internal/pgcluster"
 	"github.com/tablerelay/tablerelay/internal/pgtest"
 	"github.com/tablerelay/tablerelay/replication"
 	"github.com/tablerelay/tablerelay/replication/distributed"
@@ -30,6 +32,10 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 		return
+	}
+	// An Example cannot skip itself.
+	if _, err := pgcluster.Program("initdb"); err != nil {
+		_ = flag.Set("test.skip", "^Example") // fails only for a flag that does not exist
 	}
 	pgtest.Main(m)
 }
