@@ -89,6 +89,8 @@ type Feed struct {
 	// Copy, if not nil, writes the same rows undecoded, in a format of PostgreSQL's COPY, in large writes. It returns
 	// their number.
 	Copy func(ctx context.Context, w io.Writer, format CopyFormat) (int64, error)
+	// CopyVersion is the major version of the server that Copy reads from.
+	CopyVersion int
 }
 
 // CopyFormat is a format of PostgreSQL's COPY.

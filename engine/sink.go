@@ -157,6 +157,9 @@ type Builder interface {
 	// can.
 	ValidateForeignKeys(ctx context.Context, t *Table) error
 
+	// Count returns the number of rows in the table, or in its Share.
+	Count(ctx context.Context, t *Table) (int64, error)
+
 	// DeleteWhere removes the rows that meet a condition, and returns their number.
 	DeleteWhere(ctx context.Context, t *Table, where Condition) (int64, error)
 }

@@ -92,7 +92,7 @@ type task struct {
 
 // seat is one table's place in a Budget. Its goroutine hands in waves of tasks, and must not block between them.
 type seat struct {
-	budget            *Budget
+	*crew
 	priority, workers int
 	bytes             int64
 
@@ -104,13 +104,30 @@ type seat struct {
 	done    chan struct{}
 }
 
-func (b *Budget) seat(priority, workers int) *seat {
-	s := &seat{budget: b, priority: priority, workers: workers}
-	b.change(func() {
-		b.seats = append(b.seats, s)
-		b.deciding++
+// crew is the seats that write to one target. It never has more tasks under way than the budget has workers, even
+// while they are stalled.
+type crew struct {
+	budget   *Budget
+	underWay int
+}
+
+// seat makes a seat with a crew of its own.
+func (b *Budget) seat(priority, workers int) *seat { return (&crew{budget: b}).seat(priority, workers) }
+
+func (c *crew) seat(priority, workers int) *seat {
+	s := &seat{crew: c, priority: priority, workers: workers}
+	c.budget.change(func() {
+		c.budget.seats = append(c.budget.seats, s)
+		c.budget.deciding++
 	})
 	return s
+}
+
+// stall lends a task's worker to other crews, until the task calls end and returns. A target that is down would
+// otherwise come to hold them all.
+func (c *crew) stall() (end func()) {
+	c.budget.change(func() { c.budget.running-- })
+	return func() { c.budget.change(func() { c.budget.running++ }) }
 }
 
 func (s *seat) leave() {
@@ -200,6 +217,7 @@ func (b *Budget) change(apply func()) {
 
 func (s *seat) count(t task, n int) {
 	s.running += n
+	s.underWay += n
 	s.budget.running += n
 	if t.job == scanning {
 		s.budget.scanning += n
@@ -215,7 +233,7 @@ func (b *Budget) next() (*seat, job) {
 	for _, j := range jobs {
 		var best *seat
 		for _, s := range b.seats {
-			if len(s.queued[j]) > 0 && (s.workers == 0 || s.running < s.workers) &&
+			if len(s.queued[j]) > 0 && (s.workers == 0 || s.running < s.workers) && s.underWay < b.workers &&
 				(best == nil || cmp.Or(cmp.Compare(s.priority, best.priority), cmp.Compare(best.bytes, s.bytes)) < 0) {
 				best = s
 			}

@@ -59,7 +59,7 @@ func handOver(ctx context.Context, s *store, source engine.Source, usable func()
 		return nil
 	}
 	return s.updateEach(ctx, records, func(_ *edit, r *record) error {
-		r.Unfinished = false
+		r.Unfinished = st.awaitsParent(r)
 		for _, note := range notes[r.key()] {
 			if !slices.Contains(r.Notes, note) {
 				r.note(note)
@@ -67,6 +67,15 @@ func handOver(ctx context.Context, s *store, source engine.Source, usable func()
 			}
 		}
 		return nil
+	})
+}
+
+// awaitsParent reports whether a loaded table refers to one whose load failed, and so has yet to get that foreign key.
+func (st *state) awaitsParent(child *record) bool {
+	return child.Phase == phaseLoaded && slices.ContainsFunc(child.Design.ForeignKeys, func(key engine.ForeignKey) bool {
+		return slices.ContainsFunc(st.own, func(r *record) bool {
+			return r.Design.Name == key.Parent && !r.captured() && !r.released()
+		})
 	})
 }
 

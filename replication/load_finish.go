@@ -126,10 +126,13 @@ func (t *tableLoad) applyFirstBatch(ctx context.Context, w writer, batch *queue.
 // allMarks reads the marks again: a crash of the target may have taken back a chunk that seemed done.
 func (t *tableLoad) allMarks(ctx context.Context, w writer) (map[int]mark, error) {
 	found, err := marks(ctx, w, t.rec.Load)
-	if err == nil && len(found) != t.rec.Load.Chunks {
-		err = errAgain
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) != t.rec.Load.Chunks:
+		return nil, errAgain
 	}
-	return found, err
+	return found, t.checkCount(ctx, w, found)
 }
 
 func (r *record) sumUp(found map[int]mark) {

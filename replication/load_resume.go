@@ -63,6 +63,43 @@ func (t *tableLoad) resume(ctx context.Context) error {
 	return nil
 }
 
+// lostRows reports whether the target's table was dropped or emptied under an unfinished load: by someone who meant to
+// start afresh, or by a crash if it is unlogged. The marks outlive that.
+func (r *loadRun) lostRows(ctx context.Context, stored *record) (bool, error) {
+	if r.designer == nil || stored.captured() && !stored.filling() {
+		return false, nil
+	}
+	rec := *stored
+	if rec.Phase == phaseLoading {
+		found, err := marks(ctx, r.store, rec.Load)
+		if err != nil {
+			return false, err
+		}
+		rec.sumUp(found)
+	}
+	sites, err := r.inspect(ctx, []*mapping{&rec.mapping})
+	if err != nil || sites[0].Err != nil {
+		return false, err
+	}
+	return sites[0].Existing == nil || !rec.Load.staged() && rec.Load.Rows > 0 && !sites[0].HasRows, nil
+}
+
+// checkCount makes sure that a table which was filled over several runs has the rows that its marks say. It reads the
+// whole copy, and so is done once, at the end.
+func (t *tableLoad) checkCount(ctx context.Context, w writer, found map[int]mark) error {
+	if t.fresh || !t.rec.Direct || t.designer == nil || !t.exact {
+		return nil
+	}
+	rec := *t.rec
+	rec.sumUp(found)
+	count, err := w.Count(ctx, rec.target())
+	if err == nil && count != rec.Load.Rows {
+		return fmt.Errorf("the target's %s holds %d rows, but the load wrote %d, so something else has changed it; "+
+			"empty it or drop it, and run again", rec.Design.Name, count, rec.Load.Rows)
+	}
+	return err
+}
+
 // changedChunks lists the chunks that cannot be shown to have the rows which they had in an earlier snapshot. It
 // gives up on the table at the first that cannot be redone.
 func (t *tableLoad) changedChunks(ctx context.Context, rows map[int]int64, snapshot string, canRedo func(accessplan.Chunk) bool) ([]accessplan.Chunk, error) {

@@ -24,6 +24,8 @@ type tableLoad struct {
 	site   engine.Site
 	fresh  bool
 	rec    *record // the working copy; replaced only between waves, or by the only task of one
+	// emptied says that the target's table has lost the rows of prior's load, and may be another table by now.
+	emptied bool
 
 	seat    *seat
 	chunks  []accessplan.Chunk
@@ -69,7 +71,20 @@ func (t *tableLoad) advance(ctx context.Context) error {
 
 // task wraps work so that it outlasts passing faults.
 func (t *tableLoad) task(j job, work func(context.Context) error) task {
-	return task{j, func(ctx context.Context) error { return t.patiently(ctx, func() error { return work(ctx) }) }}
+	return task{j, func(ctx context.Context) error {
+		var endStall func()
+		err := t.patiently(ctx, func() error {
+			err := work(ctx)
+			if engine.IsPassing(err) && endStall == nil {
+				endStall = t.seat.stall()
+			}
+			return err
+		})
+		if endStall != nil {
+			endStall()
+		}
+		return err
+	}}
 }
 
 // do runs a wave of one task.

@@ -185,9 +185,11 @@ func (r *loadRun) round(ctx context.Context, plans []accessplan.Plan) ([]*tableL
 	var tables []*tableLoad
 	err := r.patiently(ctx, func() (err error) {
 		if r.started {
-			if plans, err = r.describeAgain(ctx, plans); err != nil {
-				return err
+			current, err := r.describeAgain(ctx, plans)
+			if err != nil {
+				return err // and the next try has the plans as they were
 			}
+			plans = current
 		}
 		if tables, err = r.survey(ctx, plans); err != nil {
 			return err
@@ -200,8 +202,9 @@ func (r *loadRun) round(ctx context.Context, plans []accessplan.Plan) ([]*tableL
 
 	busy := slices.DeleteFunc(slices.Clone(tables), func(t *tableLoad) bool { return !t.busy() })
 	r.readers.Store(int64(len(busy)))
+	team := &crew{budget: r.Budget}
 	for _, t := range busy {
-		t.seat = r.Budget.seat(t.config.Priority, t.config.Workers)
+		t.seat = team.seat(t.config.Priority, t.config.Workers)
 	}
 	var group sync.WaitGroup
 	for _, t := range busy {

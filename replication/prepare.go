@@ -216,10 +216,10 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) erro
 	var err error
 	switch {
 	case old == nil, t.designer == nil, t.site.Existing == nil:
-	case old == t.prior && old.Direct && old.Created:
+	case old == t.prior && old.Direct && old.Created && !t.emptied:
 		err = e.Drop(ctx, old.Design.Name)
 	default:
-		if old == t.prior && old.Direct {
+		if old == t.prior && old.Direct && !t.emptied {
 			if err := e.Truncate(ctx, old.target()); err != nil {
 				return err
 			}

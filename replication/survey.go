@@ -132,7 +132,13 @@ func (t *tableLoad) examine(ctx context.Context, p mapper, st *state) error {
 		case prior.captured() && !sameRules && !prior.Direct:
 			return fmt.Errorf("its rules are not those that it was loaded with: %w", ErrRulesChanged)
 		case sameRules && prior.captured() == p.capturing && (p.capturing || sameShape(prior.Source, t.plan.Table)):
-			return t.adopt(prior)
+			var err error
+			if t.emptied, err = t.lostRows(ctx, prior); err != nil {
+				return err
+			}
+			if !t.emptied {
+				return t.adopt(prior)
+			}
 		}
 	}
 
@@ -141,6 +147,9 @@ func (t *tableLoad) examine(ctx context.Context, p mapper, st *state) error {
 		return err
 	}
 	t.rec, t.fresh = &record{Owner: t.owner, Place: t.source.Place, mapping: *m, Chosen: t.chosen}, true
+	if t.emptied {
+		t.rec.note(reloadNote + "the target's table was emptied or dropped during its load")
+	}
 	if p.capturing && len(m.Source.Key) == 0 {
 		if err := refuseLargeKeyless(ctx, t.Source, m.Source); err != nil {
 			return err
@@ -270,7 +279,21 @@ func (t *tableLoad) claim() error {
 	case hasRows:
 		return fmt.Errorf("the target's %s already holds rows: %w", name, ErrUsersTable)
 	}
-	return t.site.Err
+	return cmp.Or(t.site.Err, t.refuseComputed())
+}
+
+// refuseComputed refuses a table of the user's that would put values of its own in the place of the source's.
+func (t *tableLoad) refuseComputed() error {
+	if t.site.Existing == nil || t.predecessor() != nil {
+		return nil
+	}
+	for i, column := range t.site.Existing.Columns {
+		if column.Generated != "" && t.rec.Reads[i].Generated == "" {
+			return fmt.Errorf("column %s is generated in the target's %s, and so cannot take the source's values; "+
+				"make it an ordinary column, or leave it out by a rule", column.Name, t.rec.Design.Name)
+		}
+	}
+	return nil
 }
 
 // keepWidened keeps the types that a table's values forced on its copy.

@@ -34,6 +34,7 @@ const (
 	OpSetSequences        Op = "SetSequences"
 	OpAddForeignKeys      Op = "AddForeignKeys"
 	OpValidateForeignKeys Op = "ValidateForeignKeys"
+	OpCount               Op = "Count"
 	OpDeleteWhere         Op = "DeleteWhere"
 
 	// AnyOp stands for all of them in FailNth and Recorder.Calls.

@@ -105,6 +105,12 @@ func (h *hookedTx) ValidateForeignKeys(ctx context.Context, t *engine.Table) err
 	})
 }
 
+func (h *hookedTx) Count(ctx context.Context, t *engine.Table) (int64, error) {
+	return aroundResult(ctx, h.hooks, Call{Op: OpCount, Table: t.Name}, func() (int64, error) {
+		return h.tx.Count(ctx, t)
+	})
+}
+
 func (h *hookedTx) DeleteWhere(ctx context.Context, t *engine.Table, where engine.Condition) (int64, error) {
 	return aroundResult(ctx, h.hooks, Call{Op: OpDeleteWhere, Table: t.Name}, func() (int64, error) {
 		return h.tx.DeleteWhere(ctx, t, where)

@@ -203,13 +203,15 @@ func builderChecks() []check[*sinkFixture] {
 			}
 			f.requireRows(t, row{9, "copied"}, row{10, "new"}, row{21, "new"}, row{22, "new"})
 		}},
-		{"DeleteWhere removes and counts", func(f *sinkFixture) {
+		{"DeleteWhere removes and counts, and Count sees the rest", func(f *sinkFixture) {
 			t := f.create(f.people("people"), row{1, "ann"}, row{2, "bob"}, row{3, "cy"}, row{4, "dee"})
 			require.NoError(f, f.tryBuild(func(b engine.Builder) error {
 				n, err := b.DeleteWhere(f.ctx, t, engine.Condition{SQL: `"id" >= $2 AND "id" < $1`, Args: values(f.T, 4, 2)})
 				require.NoError(f, err)
 				require.EqualValues(f, 2, n)
-				return nil
+				n, err = b.Count(f.ctx, t)
+				require.EqualValues(f, 2, n)
+				return err
 			}))
 			f.requireRows(t, row{1, "ann"}, row{4, "dee"})
 		}},

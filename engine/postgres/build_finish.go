@@ -12,7 +12,7 @@ import (
 
 // The target is asked, since a table that the user made has counters of its own.
 const countersSQL = `
-SELECT a.attname, q.seqrelid::regclass, q.seqincrement > 0, q.seqmin, q.seqmax, y.typcategory = 'N'
+SELECT a.attname, q.seqrelid::regclass, q.seqincrement > 0, q.seqmin, q.seqmax, y.typcategory = 'N' AND y.oid <> 'money'::regtype
 FROM (
 	SELECT refobjsubid, objid FROM pg_depend
 	WHERE refclassid = 'pg_class'::regclass AND refobjid = {oid} AND classid = 'pg_class'::regclass AND deptype IN ('i', 'a')
@@ -44,12 +44,12 @@ func (s *sinkTx) SetSequences(ctx context.Context, t *engine.Table) error {
 			"name": sqltext.PostgresString(sequence), "sequence": sequence, "min": counter[3], "max": counter[4],
 			"furthest": "greatest", "beyond": ">=", "last": "NULL", "stored": "NULL",
 		}
-		extreme := "max"
+		extreme, reachable := "max", "< "+vars["max"]
 		if !ascending {
-			vars["furthest"], vars["beyond"], extreme = "least", "<=", "min"
+			vars["furthest"], vars["beyond"], extreme, reachable = "least", "<=", "min", "> "+vars["min"]
 		}
-		if numeric {
-			vars["stored"] = fmt.Sprintf("(SELECT %s(%s) FROM %s)", extreme, engine.Quote(column), t.Name.SQL())
+		if numeric { // A value that the counter could not get past would leave it with none to give.
+			vars["stored"] = fmt.Sprintf("(SELECT %s(%s) FROM %s WHERE %[2]s %[4]s)", extreme, engine.Quote(column), t.Name.SQL(), reachable)
 		}
 		for _, known := range t.Sequences {
 			if known.Column == column && known.Last != nil {

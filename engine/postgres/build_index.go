@@ -56,6 +56,7 @@ func (s *sinkTx) CreateIndex(ctx context.Context, t *engine.Table, index engine.
 
 	var omitted omissions
 	onKey := len(t.Key) > 0 && index.Unique && slices.Equal(index.Columns(), []string(t.Key))
+	plain := plainUnique(index)
 	switch {
 	case err == nil:
 	case sqlState(err) == stateNotSupported && index.Unique: // it lacks the columns by which the target is partitioned
@@ -63,12 +64,25 @@ func (s *sinkTx) CreateIndex(ctx context.Context, t *engine.Table, index engine.
 		index.Primary, index.Unique, index.Constraint, index.Options = false, false, false, ""
 		more, err := s.CreateIndex(ctx, t, index)
 		return append(omitted, more...), err
+	case lacking(err) && index.Unique && index.Columns() != nil && createIndexSQL(t, plain) != createIndexSQL(t, index):
+		omitted.add(t, "all of index %s but its columns' uniqueness (%v)", index.Name, err)
+		more, err := s.CreateIndex(ctx, t, plain)
+		return append(omitted, more...), err
 	case (lacking(err) || sqlState(err) == stateTooLarge) && !onKey:
 		omitted.add(t, "index %s (%v)", index.Name, err)
 	default:
 		return nil, fmt.Errorf("index %s: %w", t.Name, err)
 	}
 	return omitted, nil
+}
+
+// plainUnique is what any version can make of a unique index on columns.
+func plainUnique(index engine.Index) engine.Index {
+	plain := engine.Index{Name: index.Name, Primary: index.Primary, Unique: true, Constraint: index.Constraint, Where: index.Where}
+	for _, name := range index.Columns() {
+		plain.Parts = append(plain.Parts, engine.IndexPart{Column: name})
+	}
+	return plain
 }
 
 func alikeIndexes(a, b engine.Index) bool {

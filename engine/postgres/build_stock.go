@@ -119,7 +119,8 @@ func (s *sinkTx) provide(ctx context.Context, tables []*engine.Table, omitted *o
 			}
 		}
 		for _, sequence := range t.Sequences {
-			if c := t.Column(sequence.Column); c != nil && hasDefault(*c) && !k.relations[sequence.Name] {
+			c := t.Column(sequence.Column)
+			if c != nil && (hasDefault(*c) || sequence.Owned && c.Identity == "") && !k.relations[sequence.Name] {
 				k.relations[sequence.Name], k.made[sequence.Name] = true, true
 				statements = append(statements, "CREATE SEQUENCE "+sequence.Name.SQL()+" "+sequence.Options)
 			}

@@ -144,7 +144,7 @@ WHERE k.conrelid = c.oid AND k.contype = 'f'
 	AND (k.conparentid = 0 OR (SELECT conrelid FROM pg_constraint WHERE oid = k.conparentid) <> c.oid)`
 
 // pg_sequence_last_value keeps its lock to the end of the transaction, savepoint or not, so a sequence is read as a
-// table wherever the role may.
+// table wherever the role may. One that was restarted counts as having handed out the value before its next.
 const sequencesSQL = `
 SELECT json_agg(json_build_object(
 	'name', (
@@ -159,7 +159,9 @@ SELECT json_agg(json_build_object(
 		WHEN c.relpersistence <> 'p' AND pg_is_in_recovery() OR pg_relation_filenode(s.seqrelid) IS NULL THEN NULL
 		WHEN has_sequence_privilege(s.seqrelid, 'SELECT')
 			AND (SELECT has_schema_privilege(relnamespace, 'USAGE') FROM pg_class WHERE oid = s.seqrelid)
-		THEN substring(query_to_xml(format('SELECT last_value FROM %s WHERE is_called', s.seqrelid::regclass),
+		THEN substring(query_to_xml(format(
+			'SELECT CASE WHEN is_called THEN last_value WHEN last_value NOT IN (%s, %s, %s) THEN last_value - (%s) END AS last_value FROM %s',
+			s.seqstart, s.seqmin, s.seqmax, s.seqincrement, s.seqrelid::regclass),
 			false, true, '')::text FROM '<last_value>(.*)</last_value>')::int8
 		WHEN has_sequence_privilege(s.seqrelid, 'SELECT, USAGE') THEN pg_sequence_last_value(s.seqrelid) END
 ) ORDER BY link.attnum, s.seqrelid)
@@ -220,6 +222,13 @@ SELECT json_agg(extra ORDER BY extra COLLATE "C") FROM (
 	SELECT format('rule %I', rulename) FROM pg_rewrite WHERE ev_class = c.oid
 	UNION ALL
 	SELECT format('inheritance from %s', inhparent::regclass) FROM pg_inherits WHERE inhrelid = c.oid AND NOT c.relispartition
+	UNION ALL
+	SELECT format('check %I, which is not enforced', conname) FROM pg_constraint k
+	WHERE conrelid = c.oid AND contype = 'c' AND NOT convalidated AND (to_jsonb(k) -> 'conenforced') = 'false'
+	UNION ALL
+	SELECT format('the large objects that column %I may refer to', attname) FROM pg_attribute
+	WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND EXISTS (SELECT FROM pg_largeobject_metadata)
+		AND (SELECT 'oid'::regtype IN (oid, typbasetype) FROM pg_type WHERE oid = atttypid)
 ) AS extras (extra)`
 
 // The types of the columns, and what the table and its defaults, checks and indexes depend on. Objects below

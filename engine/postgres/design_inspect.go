@@ -88,6 +88,10 @@ func (e *Engine) Inspect(ctx context.Context, designs []*engine.Table, sources [
 	if err != nil {
 		return nil, err
 	}
+	namesakes, err := s.tx.namesakes(ctx, designs)
+	if err != nil {
+		return nil, err
+	}
 	sites := make([]engine.Site, len(designs))
 	var readable []int
 	for i, design := range designs {
@@ -95,7 +99,7 @@ func (e *Engine) Inspect(ctx context.Context, designs []*engine.Table, sources [
 			sites[i].Err = errors.New("two tables would get this name; rename one")
 		}
 		sites[i].HasUnique = facts[i].Uniques > 0
-		sites[i].Err = errors.Join(sites[i].Err, ground.refusal, checkNames(design), facts[i].refusal())
+		sites[i].Err = errors.Join(sites[i].Err, ground.refusal, checkNames(design), checkTypes(design, namesakes), facts[i].refusal())
 		if (facts[i].Relkind == "r" || facts[i].Relkind == "p") && facts[i].Grant == "" && !facts[i].Secured {
 			readable = append(readable, i)
 		}

@@ -202,8 +202,10 @@ func typeHolds(to, from string) (holds, sure bool) {
 	if toShape.oid == 0 && toName == fromName { // interval(3), bit varying(8)
 		return !toModifier.limited || fromModifier.limited && fromModifier.size <= toModifier.size, true
 	}
-	holds = toShape.holds(fromShape)
-	return holds, holds || toShape.oid != 0 && fromShape.oid != 0
+	holds = toShape.holds(fromShape) || to == "interval" && strings.HasPrefix(from, "interval ")
+	// The server alone reads other built-in types, and drops what they have no room for: daterange takes a tsrange.
+	unchecked := toShape.oid == 0 && !strings.Contains(to+from, ".") && fromShape.known().kind != engine.KindText
+	return holds, holds || unchecked || toShape.oid != 0 && fromShape.oid != 0
 }
 
 // setType gives a column another type.

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -51,13 +52,18 @@ func newCodec(t *engine.Table, column engine.Column, s shape, dialect engine.Dia
 	c.typeless = !c.asked && (from.Kind == engine.KindOther || from.Kind == engine.KindBytes)
 	c.oneSpelling = slices.Contains(t.Key, column.Name) && (!native || from.Kind == engine.KindText)
 	c.sameType = native && from.Type == column.Type
-	if s.oid == 0 {
-		holds, _ := typeHolds(column.Type, from.Type)
-		name, modifier := splitType(column.Type)
-		rounds := modifier.limited || name == "money" || name == `"char"`
-		c.opaque = rounds && (!native || !holds)
-	}
+	c.opaque = s.oid == 0 && mayRound(column.Type) && !holdsEvery(column.Type, dialect, from)
 	return c
+}
+
+func mayRound(declared string) bool {
+	name, modifier := splitType(strings.TrimSuffix(declared, "[]"))
+	return modifier.limited || name == "money" || name == `"char"` || strings.HasPrefix(name, "interval ")
+}
+
+func holdsEvery(declared string, dialect engine.Dialect, from engine.Column) bool {
+	holds, _ := typeHolds(declared, from.Type)
+	return holds && dialect == engine.Postgres
 }
 
 // encode appends the binary form of a value that is not NULL, or for a type that we do not know its text.

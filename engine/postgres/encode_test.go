@@ -13,7 +13,7 @@ import (
 
 func TestEncodeStoresExactlyOrRefuses(t *testing.T) {
 	const misfit = "misfit"
-	db := newSink(t, "CREATE DOMAIN seconds AS timestamp(0)")
+	db := newSink(t, "CREATE DOMAIN seconds AS timestamp(0); CREATE DOMAIN days AS interval day")
 	for i, cases := range []struct {
 		declared string
 		pairs    []any // a value, then its text in the target
@@ -37,6 +37,9 @@ func TestEncodeStoresExactlyOrRefuses(t *testing.T) {
 		{"json", []any{`{"a": 1,"a":2}`, `{"a": 1,"a":2}`, "{", misfit}},
 		{"jsonb", []any{`{"n":9007199254740993}`, `{"n": 9007199254740993}`, `[{"a":1,"a":2}]`, misfit, `"\u0000"`, misfit}},
 		{"numeric(4,1)[]", []any{"{1.25}", misfit}},
+		{"interval year", []any{"14 months", misfit}},
+		{"days", []any{"1 day 02:00", misfit}},
+		{"money[]", []any{"{1.005}", misfit}},
 		{"int NOT NULL", []any{nil, misfit}},
 	} {
 		// A column of a type that only the server reads turns the whole COPY to text.

@@ -19,7 +19,7 @@ const relayBytes = 256 << 10
 
 func (t *tx) Read(table *engine.Table, sel engine.Selection) engine.Feed {
 	q := newQuery(table, sel)
-	return engine.Feed{
+	feed := engine.Feed{
 		Dialect: engine.Postgres,
 		Columns: q.sel.Columns,
 		Rows: func(ctx context.Context, yield func(*engine.Rows) error) error {
@@ -34,6 +34,10 @@ func (t *tx) Read(table *engine.Table, sel engine.Selection) engine.Feed {
 			return out.count, err
 		},
 	}
+	if !t.ended { // or the connection is another's by now
+		feed.CopyVersion = majorVersion(t.conn)
+	}
+	return feed
 }
 
 func (t *tx) read(ctx context.Context, q query, out receiver) (err error) {

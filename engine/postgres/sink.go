@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -175,6 +176,18 @@ func (s *sinkTx) Delete(ctx context.Context, t *engine.Table, keys *engine.Rows)
 func (s *sinkTx) Truncate(ctx context.Context, t *engine.Table) error {
 	_, err := s.DeleteWhere(ctx, t, engine.Condition{})
 	return err
+}
+
+func (s *sinkTx) Count(ctx context.Context, t *engine.Table) (int64, error) {
+	d, err := s.open(ctx, t)
+	if err != nil {
+		return 0, err
+	}
+	rows, err := s.query(ctx, "SELECT count(*) FROM "+d.only+" WHERE "+shareCondition(t))
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseInt(rows[0][0], 10, 64)
 }
 
 func (s *sinkTx) DeleteWhere(ctx context.Context, t *engine.Table, where engine.Condition) (int64, error) {

@@ -40,8 +40,8 @@ type pump struct {
 // parcel is rows as the driver takes them.
 type parcel []driver.NamedValue
 
-// run returns the number of rows fed.
-func (p pump) run(ctx context.Context, s *sinkTx, feed engine.Feed) (rows int64, err error) {
+// run returns the number of rows that its statements changed.
+func (p pump) run(ctx context.Context, s *sinkTx, feed engine.Feed) (_ int64, err error) {
 	if err := s.tx.usable(); err != nil || feed.Rows == nil {
 		return 0, err
 	}
@@ -64,11 +64,10 @@ func (p pump) run(ctx context.Context, s *sinkTx, feed engine.Feed) (rows int64,
 			stop(err)
 			break
 		}
-		rows += int64(len(args) / len(p.slots))
 		clear(args)
 		free <- args
 	}
-	return rows, first(err, feeder.Wait())
+	return w.changed, first(err, feeder.Wait())
 }
 
 func (p pump) send(ctx context.Context, batch *engine.Rows, full, free chan parcel) error {
@@ -139,6 +138,7 @@ type writer struct {
 	pump
 	sink     *sinkTx
 	prepared map[int]driver.Stmt // by number of rows
+	changed  int64
 }
 
 func (w *writer) write(ctx context.Context, args parcel) error {
@@ -201,7 +201,12 @@ func (w *writer) exec(ctx context.Context, args parcel) error {
 			return errDriver
 		}
 		// The statement is brief, and the driver would start a goroutine to watch a context that can end.
-		_, err = execer.ExecContext(context.Background(), args)
+		result, err := execer.ExecContext(context.Background(), args)
+		if err != nil {
+			return err
+		}
+		changed, err := result.RowsAffected()
+		w.changed += changed
 		return err
 	})
 }

@@ -115,6 +115,11 @@ func (s *sinkTx) Truncate(ctx context.Context, t *engine.Table) error {
 	return err
 }
 
+func (s *sinkTx) Count(ctx context.Context, t *engine.Table) (int64, error) {
+	count, err := scalar(ctx, s.tx, "SELECT count(*) FROM "+inMain(t.Name)+" AS t WHERE "+inShare(t, "t"))
+	return count.Int(), err
+}
+
 func (s *sinkTx) DeleteWhere(ctx context.Context, t *engine.Table, where engine.Condition) (int64, error) {
 	if where.SQL == "" && t.Share == nil {
 		// With no WHERE, SQLite frees whole pages.

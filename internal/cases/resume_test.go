@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -303,4 +304,59 @@ func TestDamagedPortionIsAnErrorAndTheNextRunSucceeds(t *testing.T) {
 			assert.Empty(t, ownObjects(t, store))
 		})
 	})
+}
+
+func TestCopyThatChangedBetweenTwoRunsIsNeverTakenForWhole(t *testing.T) {
+	t.Parallel()
+	eachMode(t, func(t *testing.T, m mode) {
+		dbtest.Each(t, func(t *testing.T, target *dbtest.DB) {
+			source := dbtest.SQLite(t)
+			changes := map[string]string{
+				"emptied": `DELETE FROM emptied`,
+				"dropped": `DROP TABLE dropped`,
+				"remade":  `DROP TABLE remade; CREATE TABLE remade (id bigint, region text, amount bigint, note text, mine text)`,
+				"thinned": `DELETE FROM thinned WHERE id = 1`,
+				"filled":  `INSERT INTO filled VALUES (-1, 'mine', 0, '')`,
+			}
+			for name := range changes {
+				makeTable(t, source, name, 20)
+			}
+			var written sync.Map
+			sink := onInsert(target, func(_ context.Context, table string) error {
+				if _, again := written.LoadOrStore(table, true); again {
+					return errInjected
+				}
+				return nil
+			})
+			config := replication.Config{ChunkRows: 10, Limits: replication.Limits{Workers: 1}}
+			require.ErrorIs(t, m.run(newReplicator(t, source.Engine, sink, config), bounded(t)), errInjected)
+			for _, change := range changes {
+				target.Exec(t, change)
+			}
+
+			r := between(t, source, target, config)
+			err := m.run(r, bounded(t))
+			assert.ErrorContains(t, err, "thinned holds 19 rows, but the load wrote 20")
+			assert.ErrorContains(t, err, "filled holds 21 rows, but the load wrote 20")
+			dbtest.RequireEqual(t, source, target, "emptied", "dropped", "remade")
+			assert.Contains(t, notesOf(t, r, "emptied"), "loaded again: the target's table was emptied or dropped")
+			assert.Zero(t, target.Int(t, `SELECT count(mine) FROM remade`))
+			assert.EqualValues(t, 1, target.Int(t, `SELECT count(*) FROM filled WHERE region = 'mine'`))
+
+			target.Exec(t, `DELETE FROM thinned; DROP TABLE filled`)
+			finish(t, m, source, target, config)
+		})
+	})
+}
+
+func TestForeignKeyComesOnceItsFailedParentIsLoaded(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, familySchema+familyRows)
+	sink := onInsert(target, func(_ context.Context, table string) error {
+		return map[string]error{"parents": errInjected}[table]
+	})
+	require.ErrorIs(t, newReplicator(t, source.Engine, sink, replication.Config{}).Load(bounded(t)), errInjected)
+	finish(t, loading, source, target, replication.Config{})
+	requireSameCatalog(t, source, target, tableCatalog)
 }

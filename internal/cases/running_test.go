@@ -405,3 +405,37 @@ func TestCancellingLeaksNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestTargetThatIsDownLeavesTheWorkersToTheOthers(t *testing.T) {
+	t.Parallel()
+	source, down, up := dbtest.SQLite(t), dbtest.SQLite(t), dbtest.SQLite(t)
+	makeOrders(t, source, 300)
+	budget, err := replication.NewBudget(replication.Limits{Workers: 2})
+	require.NoError(t, err)
+	orders, err := source.Engine.Describe(bounded(t), "orders")
+	require.NoError(t, err)
+	load := func(ctx context.Context, sink engine.Sink) error {
+		plan := accessplan.Plan{Table: orders, Planner: accessplan.AccessPlanner{ChunkRows: 30}}
+		return replication.Loader{Source: source.Engine, Sink: sink, Budget: budget}.Load(ctx, plan)
+	}
+
+	var back atomic.Bool
+	failing, result := make(chan struct{}), make(chan error, 1)
+	announce := onCall(2, func() { close(failing) })
+	go func() {
+		result <- load(bounded(t), onInsert(down, func(ctx context.Context, _ string) error {
+			if back.Load() {
+				return nil
+			}
+			return errors.Join(announce(ctx), engine.Passing(errInjected))
+		}))
+	}()
+	<-failing
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	assert.NoError(t, load(ctx, up.Engine))
+	back.Store(true)
+	require.NoError(t, <-result)
+	dbtest.RequireEqual(t, source, up)
+	dbtest.RequireEqual(t, source, down)
+}

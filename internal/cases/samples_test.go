@@ -36,6 +36,13 @@ func psql(t *testing.T, db *dbtest.DB, script string) {
 	require.NoError(t, err, "%s", out)
 }
 
+// dropPagilasTwinIndexes drops one of each pair of identical indexes, since a copy gets only the other.
+func dropPagilasTwinIndexes(t *testing.T, db *dbtest.DB) {
+	for month := range 6 {
+		db.Exec(t, fmt.Sprintf("DROP INDEX payment_p2022_%02d_customer_id_idx", month+1))
+	}
+}
+
 func TestSampleDatabases(t *testing.T) {
 	t.Parallel()
 	samples := map[string]struct {
@@ -106,10 +113,7 @@ func TestSampleDatabases(t *testing.T) {
 				assert.Equal(t, s.nextID, target.Int(t, s.next))
 			}
 			if name == "pagila" {
-				// These are twins of other indexes, and a copy gets only one of each pair.
-				for month := range 6 {
-					source.Exec(t, fmt.Sprintf("DROP INDEX payment_p2022_%02d_customer_id_idx", month+1))
-				}
+				dropPagilasTwinIndexes(t, source)
 			}
 			for _, target := range []*dbtest.DB{pg, loaded} {
 				assert.Zero(t, target.Int(t, `SELECT count(*) FROM pg_constraint WHERE NOT convalidated`))

@@ -1,6 +1,7 @@
 package cases
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"testing"
@@ -123,6 +124,7 @@ func TestWhatIsLeftOutIsListed(t *testing.T) {
 			CREATE TABLE absent (id integer PRIMARY KEY);
 			CREATE TABLE a (id integer PRIMARY KEY);
 			CREATE TABLE things (id integer PRIMARY KEY, size integer DEFAULT double(1) CONSTRAINT modest CHECK (double(size) < 9), other integer REFERENCES absent);
+			ALTER TABLE things ADD scan oid DEFAULT lo_create(0);
 			CREATE INDEX doubled ON things (double(size));
 			CREATE TRIGGER quiet BEFORE UPDATE ON things FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
 			CREATE POLICY mine ON things USING (true);
@@ -131,7 +133,7 @@ func TestWhatIsLeftOutIsListed(t *testing.T) {
 		r := between(t, source, target, replication.Config{Tables: []string{"a", "things"}, Progress: collectNotes(&told)})
 		require.NoError(t, r.Load(bounded(t)))
 		dbtest.RequireEqual(t, source, target, "things")
-		for _, what := range []string{"size", "modest", "doubled", "quiet", "mine", "absent"} {
+		for _, what := range []string{"size", "modest", "doubled", "quiet", "mine", "absent", "large objects"} {
 			assert.Regexp(t, "left out: .*"+what, notesOf(t, r, "things"))
 		}
 		assert.ElementsMatch(t, statusOf(t, r, "things").Notes, told)
@@ -162,6 +164,7 @@ func TestUsersTableThatCannotHoldTheValuesIsRefused(t *testing.T) {
 	narrower := map[string]string{
 		"bigint": "integer", "numeric(12,4)": "numeric(10,2)", "text": "varchar(10)", "timestamptz": "timestamp",
 		"timestamp": "timestamp(0)", "float8": "real", "bigint[]": "integer[]", "json": "jsonb",
+		"interval": "interval day", "tsrange": "daterange", "tstzrange": "tsrange", "numeric": "money",
 	}
 	for from, to := range narrower {
 		source.Exec(t, `CREATE TABLE "`+from+`" (id integer PRIMARY KEY, v `+from+`)`)
@@ -174,6 +177,60 @@ func TestUsersTableThatCannotHoldTheValuesIsRefused(t *testing.T) {
 		}
 	}
 	assert.Empty(t, append(ownObjects(t, source), ownObjects(t, target)...))
+}
+
+func TestUsersTypeOfTheSameNameMustHoldTheValues(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	types := []struct{ name, source, target, value string }{
+		{"instant", "DOMAIN %s AS timestamp", "DOMAIN %s AS timestamp(0)", "2024-01-02 03:04:05.6"},
+		{"prices", "DOMAIN %s AS numeric[]", "DOMAIN %s AS numeric(4,1)[]", "{1.25}"},
+		{"amount", "TYPE %s AS (n numeric(8,4), unit text)", "TYPE %s AS (n numeric(8,2), unit text)", "(1.2345,kg)"},
+		{"place", "TYPE %s AS (x integer, y integer)", "TYPE %s AS (y integer, x integer)", "(1,2)"},
+		{"period", "TYPE %s AS RANGE (subtype = bigint)", "TYPE %s AS RANGE (subtype = float8)", "[1,2)"},
+		{"good_wider", "DOMAIN %s AS varchar(2) NOT NULL CHECK (VALUE <> '')", `DOMAIN %s AS varchar(9) COLLATE "C" DEFAULT 'a'`, "ab"},
+		{"good_same", `TYPE %s AS ("a, AS" numeric(8,4), b text COLLATE "C")`, `TYPE %s AS ("a, AS" numeric(8,4), b text)`, "(1.2345,b)"},
+	}
+	for _, typ := range types {
+		source.Exec(t, fmt.Sprintf("CREATE "+typ.source+"; CREATE TABLE %[1]s_rows (v %[1]s); INSERT INTO %[1]s_rows VALUES ('%s')", typ.name, typ.value))
+		target.Exec(t, fmt.Sprintf("CREATE "+typ.target, typ.name))
+	}
+	err := between(t, source, target, replication.Config{}).Load(bounded(t))
+	for _, typ := range types[:5] {
+		assert.ErrorContains(t, err, "the target's type public."+typ.name+" is not the source's")
+	}
+	assert.Empty(t, ownObjects(t, target))
+	require.NoError(t, between(t, source, target, replication.Config{Tables: []string{"good_*"}}).Load(bounded(t)))
+	dbtest.RequireEqual(t, source, target, "good_wider_rows", "good_same_rows")
+}
+
+func TestUsersGeneratedColumnCannotStandForAStoredOne(t *testing.T) {
+	t.Parallel()
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		const generated = ` (id integer PRIMARY KEY, total integer GENERATED ALWAYS AS (id * 2) STORED);`
+		source.Exec(t, `CREATE TABLE stored (id integer PRIMARY KEY, total integer); INSERT INTO stored VALUES (1, 5);
+			CREATE TABLE computed`+generated+`INSERT INTO computed (id) VALUES (1)`)
+		target.Exec(t, `CREATE TABLE stored`+generated+`CREATE TABLE computed`+generated)
+		for _, m := range modes {
+			assert.ErrorContains(t, m.run(between(t, source, target, replication.Config{}), bounded(t)), "column total is generated", m.name)
+		}
+		require.NoError(t, between(t, source, target, replication.Config{Tables: []string{"computed"}}).Load(bounded(t)))
+		dbtest.RequireEqual(t, source, target, "computed")
+	})
+}
+
+func TestSequencesGoOnWhereTheSourcesWould(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, `CREATE TABLE restarted (id serial); INSERT INTO restarted DEFAULT VALUES; ALTER SEQUENCE restarted_id_seq RESTART 5000;
+		CREATE TABLE falling (id integer GENERATED ALWAYS AS IDENTITY (INCREMENT -2)); ALTER TABLE falling ALTER id RESTART -70;
+		CREATE TABLE unused (id integer GENERATED ALWAYS AS IDENTITY (START 40));
+		CREATE TABLE sentinel (id serial); INSERT INTO sentinel VALUES (DEFAULT), (2147483647);
+		CREATE TABLE manual (id integer); CREATE SEQUENCE manual_id_seq OWNED BY manual.id; INSERT INTO manual VALUES (nextval('manual_id_seq'))`)
+	finish(t, loading, source, target, replication.Config{})
+	for table, next := range map[string]int64{"restarted": 5000, "falling": -70, "unused": 40, "sentinel": 2, "manual": 2} {
+		assert.Equal(t, []string{fmt.Sprint(next)}, target.Strings(t, `SELECT nextval(pg_get_serial_sequence($1, 'id'))`, table), table)
+	}
 }
 
 const (
