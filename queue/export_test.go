@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// SpanSample is the size from which a batch counts as large.
+const SpanSample = postgresSpanSample
+
 // LanesSQL is the query of Poll and Batch.Lanes.
 func (b Buffer) LanesSQL(since, until Position) string { return b.lanesSQL(since, until) }
 

@@ -160,12 +160,14 @@ func (s Subscriber) Peek(ctx context.Context, limit int) (entries []Entry, err e
 			return err
 		}
 		since := state.Consumers[0].Confirmed
+		batch := &Batch{Tx: tx, Position: state.Position, Consumer: c}
+		query := func(each func([]engine.Value) error, sql string) error { return batch.Query(ctx, each, sql) }
 		gather := func(p progress) error {
 			for scanner := s.newScanner(r.settings, since, p); !scanner.ended(); {
 				if _, full := cut(entries, limit); full {
 					break
 				}
-				more, err := scanner.read(ctx, tx)
+				more, err := scanner.read(query)
 				if err != nil {
 					return err
 				}
@@ -179,7 +181,7 @@ func (s Subscriber) Peek(ctx context.Context, limit int) (entries []Entry, err e
 			}
 			since = r.progress.Until
 		}
-		later, err := s.Topic.dialect().span(ctx, &Batch{Tx: tx, Position: state.Position, Consumer: c}, since)
+		later, err := s.Topic.dialect().span(ctx, batch, since)
 		if err != nil {
 			return err
 		}

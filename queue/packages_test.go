@@ -87,6 +87,20 @@ func TestAnOvertakenProcessorCommitsNothing(t *testing.T) {
 	})
 }
 
+func TestAnOvertakenProcessorStopsAfterItsPackage(t *testing.T) {
+	each(t, func(t *testing.T, db *dbtest.DB) {
+		topic := created(t, db)
+		sub := subscribed(t, topic, "s", queue.Settings{PackageSize: 1})
+		enqueue(t, topic, "a", "b", "c")
+		var faster inbox
+		slower := inbox{hook: func(context.Context, *queue.Package) error { return step(t, sub, faster.handler()) }}
+		require.ErrorContains(t, step(t, sub, slower.handler()), "another processor")
+		require.NoError(t, step(t, sub, faster.handler()))
+		require.Equal(t, []string{"a"}, slower.all())
+		require.Equal(t, []string{"a", "b", "c"}, faster.all())
+	})
+}
+
 func TestDeadLetters(t *testing.T) {
 	each(t, func(t *testing.T, db *dbtest.DB) {
 		ctx, topic := t.Context(), created(t, db)

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -272,7 +274,7 @@ func TestPublicationForAllTables(t *testing.T) {
 	require.ErrorContains(t, err, topic.DDL())
 	require.Zero(t, ownObjects(t, db))
 
-	topic.AllowPublication = true
+	topic.AllowPublished = true
 	require.NoError(t, topic.Create(ctx))
 	downstream := dbtest.Postgres(t)
 	downstream.Exec(t, topic.DDL())
@@ -367,4 +369,51 @@ func TestAnEntryThatFailsAtCommitIsSetAside(t *testing.T) {
 	})))
 	require.Equal(t, []string{"a", "b"}, db.Strings(t, `SELECT payload FROM sink ORDER BY 1`))
 	require.Equal(t, int64(1), topicStatus(t, topic).Subscribers[0].DeadLetters)
+}
+
+func TestLargeBatchesBesideEntriesThatAreDone(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	topic := created(t, db)
+	sub := subscribed(t, topic, "s", queue.Settings{PackageSize: 3000})
+	subscribed(t, topic, "keeps everything", queue.Settings{})
+	large := numbered(queue.SpanSample + 1)
+	late := open(t, db, `SELECT tablerelay.queue_events_enqueue('event', 'late')`)
+	deliver := func(want ...string) {
+		var got inbox
+		require.NoError(t, step(t, sub, got.handler()))
+		require.True(t, slices.Equal(want, got.all()), "got %d entries, want %d", len(got.all()), len(want))
+	}
+	enqueue(t, topic, "first")
+	deliver("first")
+	for range 2 { // near the front of the tables, and then far from it
+		enqueue(t, topic, large...)
+		deliver(large...)
+	}
+	enqueue(t, topic, large...)
+	require.NoError(t, late.Commit())
+	deliver(append([]string{"late"}, large...)...)
+	deliver()
+}
+
+func TestADeadLetterThatIsDeliveredAgainAfterADump(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	topic := created(t, db)
+	sub := subscribed(t, topic, "s", queue.Settings{PackageSize: 1, MaxAttempts: 1})
+	subscribed(t, topic, "keeps everything", queue.Settings{})
+	enqueue(t, topic, "bad", "good")
+	got := inbox{hook: func(_ context.Context, p *queue.Package) error {
+		if string(p.Entries[0].Payload) == "bad" {
+			return errors.New("cannot store it")
+		}
+		return nil
+	}}
+	require.NoError(t, step(t, sub, got.handler()))
+
+	sub.Topic.DB = restore(t, db, pgtest.URL(t)).Engine
+	require.NoError(t, sub.Topic.Recover(t.Context()))
+	require.NoError(t, step(t, sub, got.handler()))
+	require.Equal(t, []string{"good", "good"}, got.all())
+	require.Equal(t, int64(1), topicStatus(t, sub.Topic).Subscribers[1].DeadLetters)
 }

@@ -20,6 +20,10 @@ type copier interface {
 	CopyIn(ctx context.Context, table engine.Name, columns []string, rows *engine.Rows) error
 }
 
+type aloneQuerier interface {
+	QueryAlone(ctx context.Context, each func(row []engine.Value) error, script string) error
+}
+
 func (postgresTopic) start() Position { return Position{Snapshot: "1:1:"} }
 func (postgresTopic) id() string      { return "id" }
 
@@ -51,7 +55,7 @@ func (postgresTopic) refusePublication(ctx context.Context, t Topic, tx engine.T
 	if err != nil || row == nil {
 		return err
 	}
-	return fmt.Errorf("%w; run this on each subscriber to %q, then set AllowPublication:\n%s", ErrPublished, text(row[0]), t.DDL())
+	return fmt.Errorf("%w; run this on each subscriber to %q, then set AllowPublished:\n%s", ErrPublished, text(row[0]), t.DDL())
 }
 
 func (postgresTopic) dropSQL(t Topic) string {
@@ -123,15 +127,39 @@ func (postgresTopic) adopt(ctx context.Context, t Topic, tx engine.Tx) error {
 	return err
 }
 
-// span is the only pass over a batch beside the reading itself.
-func (postgresTopic) span(ctx context.Context, batch *Batch, since Position) (p progress, err error) {
-	err = batch.Query(ctx, func(row []engine.Value) error {
-		if !row[0].IsNull() {
-			p = progress{Until: batch.Position, After: row[0].Int() - 1, Last: row[1].Int()}
-		}
-		return nil
-	}, batch.Entries(since, "0", "min(id), max(id)"))
-	return p, err
+// A batch of this many entries is worth a second query, if that saves a pass over it.
+const postgresSpanSample = 10_000
+
+const postgresExtremes = `
+	SELECT least((SELECT min(id) FROM {table0}), (SELECT min(id) FROM {table1})),
+		greatest((SELECT max(id) FROM {table0}), (SELECT max(id) FROM {table1}))`
+
+// span may give a range that is too wide, which costs only the reading of entries that are then passed over. A backlog
+// that starts near the front of the tables takes their whole range, so that its delivery starts at once.
+func (postgresTopic) span(ctx context.Context, batch *Batch, since Position) (progress, error) {
+	b := batch.Consumer.Buffer
+	var sampled int64
+	between := func(query string) (p progress, err error) {
+		err = batch.Query(ctx, func(row []engine.Value) error {
+			if !row[0].IsNull() {
+				p = progress{Until: batch.Position, After: row[0].Int() - 1, Last: row[1].Int()}
+			}
+			if len(row) > 2 {
+				sampled = row[2].Int()
+			}
+			return nil
+		}, b.dialect().probing(query))
+		return p, err
+	}
+	sample, err := between(sqltext.Fill(`SELECT min(id), max(id), count(*) FROM ({ids} LIMIT {limit}) sample`,
+		sqltext.Vars{"ids": batch.Entries(since, "0", "id"), "limit": number(postgresSpanSample)}))
+	if err != nil || sampled < postgresSpanSample {
+		return sample, err
+	}
+	if whole, err := between(b.fill(postgresExtremes)); err != nil || sample.After-whole.After <= postgresSpanSample {
+		return whole, err
+	}
+	return between(batch.Entries(since, "0", "min(id), max(id)"))
 }
 
 func (postgresTopic) seal(ctx context.Context, batch *Batch) (Position, error) {

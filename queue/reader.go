@@ -48,7 +48,7 @@ const selectEntries = `
 	WHERE {id} > {from} AND {id} <= {to} AND {where} ORDER BY {id} LIMIT {limit}`
 
 // read returns the entries of the next window, which may have none.
-func (s *scanner) read(ctx context.Context, tx engine.Tx) ([]Entry, error) {
+func (s *scanner) read(run func(each func([]engine.Value) error, query string) error) ([]Entry, error) {
 	to := s.scanned + min(s.window, s.last-s.scanned)
 	query := s.topic.fill(selectEntries, sqltext.Vars{
 		"from": number(s.scanned), "to": number(to), "where": s.where, "limit": number(int64(s.limit)),
@@ -56,7 +56,7 @@ func (s *scanner) read(ctx context.Context, tx engine.Tx) ([]Entry, error) {
 	entries := make([]Entry, 0, min(int64(s.limit), to-s.scanned))
 	var bytes int
 	var kind string
-	err := tx.Query(ctx, func(row []engine.Value) error {
+	err := run(func(row []engine.Value) error {
 		if bytes >= readBytes {
 			return nil
 		}
@@ -67,7 +67,7 @@ func (s *scanner) read(ctx context.Context, tx engine.Tx) ([]Entry, error) {
 		entries = append(entries, Entry{ID: row[0].Int(), Kind: kind, Payload: payload, Enqueued: time.UnixMicro(row[3].Int())})
 		bytes += len(payload)
 		return nil
-	}, s.topic.buffer().dialect().briefly(s.topic.dialect().ordered(query)))
+	}, s.topic.dialect().ordered(query))
 	if err != nil {
 		return nil, err
 	}
@@ -133,10 +133,8 @@ func (r *reader) readAhead(ctx context.Context) {
 	pending := make(chan reading, 1)
 	r.pending = pending
 	go func() {
-		var entries []Entry
-		err := engine.Transact(ctx, r.scanner.topic.DB, engine.Read, func(tx engine.Tx) (err error) {
-			entries, err = r.scanner.read(ctx, tx)
-			return err
+		entries, err := r.scanner.read(func(each func([]engine.Value) error, query string) error {
+			return r.scanner.topic.queryAlone(ctx, engine.Read, each, query)
 		})
 		pending <- reading{entries, err}
 	}()

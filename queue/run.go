@@ -189,10 +189,12 @@ func (r *run) setAside(ctx context.Context, a attempt, failure error) error {
 	if err != nil {
 		return err
 	}
+	// After Recover, an entry may have been set aside once already.
 	_, err = tx.Exec(ctx, r.subscriber.fill(`
 		INSERT INTO {dead}
 		SELECT $1, {id}, kind, payload, enqueued, $3, $4
-		FROM (SELECT * FROM {table0} UNION ALL SELECT * FROM {table1}) entries WHERE {id} = $2`),
+		FROM (SELECT * FROM {table0} UNION ALL SELECT * FROM {table1}) entries WHERE {id} = $2
+		ON CONFLICT (subscriber, id) DO UPDATE SET failed = excluded.failed, error = excluded.error`),
 		r.subscriber.Name, a.lastID, time.Now().UnixMicro(), storable(failure))
 	if err != nil {
 		return err
@@ -226,27 +228,8 @@ func (r *run) save(ctx context.Context, p *Package, next progress, processed boo
 	statement := sqltext.Fill(r.saveSQL, sqltext.Vars{
 		"name": literal(r.subscriber.Name), "version": number(r.version), "progress": literal(string(encoded)), "when": number(when),
 	})
-	if p.tx == nil && !next.Until.IsZero() && p.db.Dialect() == engine.Postgres {
-		// Nothing else is in the transaction that a failure would have to take back, so this saves a round trip.
-		statement += "; COMMIT"
-	}
-	tx, err := p.Tx(ctx)
+	row, err := r.commit(ctx, p, statement, next.Until.IsZero())
 	if err != nil {
-		return err
-	}
-	row, err := engine.QueryRow(ctx, tx, statement)
-	if err != nil {
-		return err
-	}
-	if row == nil {
-		return errOvertaken
-	}
-	if next.Until.IsZero() {
-		if err := r.subscriber.Subscription().confirm(ctx, tx, r.progress.Until, r.progress.Until); err != nil {
-			return err
-		}
-	}
-	if err := tx.Commit(ctx); err != nil {
 		return err
 	}
 	r.version, r.progress, r.processed, r.paused = r.version+1, next, when, row[1].Int()
@@ -256,6 +239,37 @@ func (r *run) save(ctx context.Context, p *Package, next progress, processed boo
 	}
 	r.encodedSettings, r.settings = text(row[0]), Settings{}
 	return json.Unmarshal(row[0].Bytes(), &r.settings)
+}
+
+// commit ends the package's transaction with the statement that saves progress, and returns that statement's row.
+func (r *run) commit(ctx context.Context, p *Package, statement string, endsBatch bool) (row []engine.Value, err error) {
+	if p.tx == nil && !endsBatch {
+		// Nothing else is in the transaction, so it can commit before we know whether we were overtaken.
+		err = r.subscriber.Topic.queryAlone(ctx, engine.Write, func(saved []engine.Value) error {
+			row = []engine.Value{saved[0].Clone(), saved[1]}
+			return nil
+		}, statement)
+		if err == nil && row == nil {
+			err = errOvertaken
+		}
+		return row, err
+	}
+	tx, err := p.Tx(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if row, err = engine.QueryRow(ctx, tx, statement); err != nil {
+		return nil, err
+	}
+	if row == nil {
+		return nil, errOvertaken
+	}
+	if endsBatch {
+		if err := r.subscriber.Subscription().confirm(ctx, tx, r.progress.Until, r.progress.Until); err != nil {
+			return nil, err
+		}
+	}
+	return row, tx.Commit(ctx)
 }
 
 // finish logs the run, unless it found nothing to do.

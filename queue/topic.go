@@ -20,9 +20,9 @@ type Topic struct {
 	// Name is up to 40 lower-case letters, digits and underscores.
 	Name string
 
-	// AllowPublication lets Create go on in a database with a publication FOR ALL TABLES. Set it once every
+	// AllowPublished lets Create go on in a database with a publication FOR ALL TABLES. Set it once every
 	// subscriber to that publication has run DDL.
-	AllowPublication bool
+	AllowPublished bool
 }
 
 // Entry is one item in a topic.
@@ -59,7 +59,7 @@ type topicDialect interface {
 	prepareEmptying(ctx context.Context, t Topic, tx engine.Tx, emptying Emptying) error
 	adopt(ctx context.Context, t Topic, tx engine.Tx) error
 
-	// span finds the range of ids in a batch. Last is 0 if it is empty.
+	// span finds a range that has all the ids of a batch. Last is 0 if it is empty.
 	span(ctx context.Context, batch *Batch, since Position) (progress, error)
 	// seal ends a batch, and returns a position that is safe to store in the same database.
 	seal(ctx context.Context, batch *Batch) (Position, error)
@@ -149,7 +149,7 @@ func (t Topic) Create(ctx context.Context) error {
 			return err
 		}
 		exists, err := b.exists(ctx, tx)
-		if err == nil && !exists && !t.AllowPublication {
+		if err == nil && !exists && !t.AllowPublished {
 			err = d.refusePublication(ctx, t, tx)
 		}
 		if err != nil {
@@ -271,6 +271,14 @@ func (t Topic) transact(ctx context.Context, operation string, mode engine.Mode,
 		err = engine.Transact(ctx, t.DB, mode, work)
 	}
 	return t.describe(operation, err)
+}
+
+// queryAlone runs a script in a transaction of its own, in one round trip where the engine can.
+func (t Topic) queryAlone(ctx context.Context, mode engine.Mode, each func([]engine.Value) error, script string) error {
+	if db, ok := t.DB.(aloneQuerier); ok {
+		return db.QueryAlone(ctx, each, script)
+	}
+	return engine.Transact(ctx, t.DB, mode, func(tx engine.Tx) error { return tx.Query(ctx, each, script) })
 }
 
 // use is transact for a topic that should exist.
