@@ -107,7 +107,7 @@ func (c *Compressor) inspect(ctx context.Context) (*layout, error) {
 		return nil, err
 	}
 	return l, transact(ctx, c.db, engine.Read, func(tx engine.Tx) error {
-		if err := refuseReferenced(ctx, tx, table); err != nil {
+		if err := refuseEntangled(ctx, tx, table); err != nil {
 			return err
 		}
 		return l.checkTriggers(ctx, tx)

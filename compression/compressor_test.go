@@ -280,6 +280,34 @@ func TestOneConnectionIsEnough(t *testing.T) {
 	assert.EqualValues(t, 7, report.After.Rows)
 }
 
+func TestSubscribersToAllTablesGetNoneOfOurs(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	fillFacts(t, db)
+	db.Exec(t, "CREATE PUBLICATION everything FOR ALL TABLES")
+	original, config := allRows(t, db), factsConfig()
+	const published = "SELECT tablename FROM pg_publication_tables"
+
+	_, err := compressor(t, db.Engine, config).DryRun(t.Context())
+	assert.ErrorContains(t, err, "publication everything")
+	assert.ErrorContains(t, runError(t, db, config), "publication everything")
+	config.NoBackup = true
+	assert.ErrorContains(t, compressor(t, db.Engine, config).Ledger().Post(t.Context()), "publication everything")
+	require.Equal(t, []string{"facts"}, db.Strings(t, published))
+	require.Equal(t, original, allRows(t, db))
+
+	config.SliceRows = 25
+	config.Progress = func(compression.Report) { assert.Equal(t, []string{"facts"}, db.Strings(t, published)) }
+	assert.Positive(t, run(t, db, config).Removed)
+
+	// A backup is of use only if the list of runs outlasts a crash.
+	db.Exec(t, "DROP PUBLICATION everything")
+	later := factsConfig()
+	later.Cutoff = cutoff.AddDate(1, 0, 0)
+	assert.NotZero(t, run(t, db, later).Backup)
+	assert.Empty(t, db.Strings(t, "SELECT relname FROM pg_class WHERE relpersistence = 'u'"))
+}
+
 func TestConfigErrorsNameTheField(t *testing.T) {
 	db := dbtest.SQLite(t)
 	createFacts(t, db)

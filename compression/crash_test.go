@@ -135,6 +135,11 @@ func TestTotalsSurviveWritersAndCrashes(t *testing.T) {
 		ctx, crashes := t.Context(), 0
 		rapid.Check(t, func(rt *rapid.T) {
 			db.Exec(t, pick(db, "TRUNCATE facts RESTART IDENTITY; DROP SCHEMA IF EXISTS tablerelay CASCADE", "DELETE FROM facts"))
+			if db.Dialect == engine.SQLite { // or each check would have more tables to look through than the last
+				for _, own := range db.Strings(t, "SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'facts'") {
+					db.Exec(t, "DROP TABLE "+own)
+				}
+			}
 			insertFacts(t, db, rapid.SliceOfN(fact, 25, 60).Draw(rt, "facts")...)
 			config := factsConfig()
 			config.SliceRows = rapid.IntRange(8, 30).Draw(rt, "slice rows")

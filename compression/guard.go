@@ -10,7 +10,7 @@ import (
 )
 
 // guard locks the table against migrations until the transaction ends, and checks that none since the run began has
-// added a column that would be lost, or a foreign key that would cascade.
+// added a column that would be lost, a foreign key that would cascade, or a rule.
 func guard(ctx context.Context, tx engine.Tx, table *engine.Table, run *record) error {
 	if tx.Dialect() == engine.Postgres {
 		if err := lockPostgresTable(ctx, tx, table); err != nil {
@@ -24,7 +24,7 @@ func guard(ctx context.Context, tx engine.Tx, table *engine.Table, run *record) 
 	if now[0] == nil || !slices.Equal(signature(now[0]), run.Columns) {
 		return fmt.Errorf("%w: it had the columns %s", ErrChanged, strings.Join(run.Columns, ", "))
 	}
-	return refuseReferenced(ctx, tx, table)
+	return refuseEntangled(ctx, tx, table)
 }
 
 func (l *layout) guard(ctx context.Context, tx engine.Tx, run *record) error {
@@ -42,10 +42,19 @@ func (l *layout) checkTriggers(ctx context.Context, tx engine.Tx) (err error) {
 	return err
 }
 
-func refuseReferenced(ctx context.Context, tx engine.Tx, table *engine.Table) error {
+// refuseEntangled refuses a table on which a DELETE or an INSERT would do more, or less, than it reports.
+func refuseEntangled(ctx context.Context, tx engine.Tx, table *engine.Table) error {
 	children, err := catalogNames(ctx, tx, table, postgresReferrers, sqliteReferrers)
 	if err == nil && children != nil {
 		err = fmt.Errorf("%w, from %s; drop that foreign key first", ErrReferenced, strings.Join(children, ", "))
+	}
+	if err != nil || tx.Dialect() != engine.Postgres {
+		return err
+	}
+	rules, err := texts(ctx, tx, postgresRules, table.Name.SQL())
+	if err == nil && rules != nil {
+		err = fmt.Errorf("the rules %s would rewrite the deletes and inserts of folding; disable or drop them first",
+			strings.Join(rules, ", "))
 	}
 	return err
 }

@@ -64,6 +64,11 @@ func (l *layout) nextJob(ctx context.Context, ledger bool) (*job, []record, erro
 		}
 	}
 	run.Ledger = ledger
+	if run.ID == 0 && (ledger || !l.NoBackup) {
+		if err := transact(ctx, l.db, engine.Read, func(tx engine.Tx) error { return refusePublished(ctx, tx) }); err != nil {
+			return nil, nil, err
+		}
+	}
 	j, err := l.job(ctx, run)
 	return j, runs, err
 }

@@ -35,6 +35,10 @@ FROM pg_trigger g JOIN pg_proc p ON p.oid = g.tgfoid JOIN pg_namespace n ON n.oi
 WHERE NOT g.tgisinternal AND g.tgenabled IN ('O', 'A') AND g.tgtype & 12 <> 0 AND n.nspname <> 'tablerelay'
   AND g.tgrelid IN ` + postgresTree
 
+	// Events 3 and 4 are INSERT and DELETE.
+	postgresRules = `
+SELECT rulename::text FROM pg_rewrite WHERE ev_class = $1::text::regclass AND ev_type IN ('3', '4') AND ev_enabled <> 'D'`
+
 	postgresWrites = `
 SELECT sum(pg_stat_get_xact_tuples_inserted(id) + pg_stat_get_xact_tuples_updated(id)
            + pg_stat_get_xact_tuples_deleted(id))::bigint

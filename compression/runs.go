@@ -126,9 +126,15 @@ func createBackup(ctx context.Context, tx engine.Tx, table *engine.Table, run *r
 
 // createCopy makes one of a run's tables.
 func createCopy(ctx context.Context, tx engine.Tx, table *engine.Table, name engine.Name) error {
-	statement, vars := postgresCreateCopy, postgresVars(table)
-	if tx.Dialect() == engine.SQLite {
-		statement, vars = sqliteCreateCopy, sqliteVars(table)
+	statement, vars := sqliteCreateCopy, sqliteVars(table)
+	if tx.Dialect() == engine.Postgres {
+		statement, vars = postgresCreateCopy, postgresVars(table)
+		if err := refusePublished(ctx, tx); err != nil {
+			return err
+		}
+		if err := logRuns(ctx, tx); err != nil {
+			return err
+		}
 	}
 	_, err := tx.Exec(ctx, fill(statement, vars, sqltext.Vars{
 		"copy": name.SQL(), "index": engine.Quote(name.Name + "_slice"),
@@ -158,7 +164,7 @@ func Runs(ctx context.Context, db engine.Source, table string) ([]Report, error)
 }
 
 const (
-	createRuns = `CREATE TABLE {runs} (id bigint PRIMARY KEY, format integer NOT NULL, record text NOT NULL)`
+	createRuns = `CREATE {persistence} TABLE {runs} (id bigint PRIMARY KEY, format integer NOT NULL, record text NOT NULL)`
 	insertRun  = `INSERT INTO {runs} SELECT coalesce(max(id), 0) + 1, $1, $2 FROM {runs} RETURNING id`
 	findRun    = `SELECT id FROM {runs} WHERE record = $1`
 	selectRuns = `SELECT id, format, record FROM {runs} ORDER BY id`
@@ -216,7 +222,7 @@ func createRun(ctx context.Context, db engine.DB, run *record) error {
 		}
 		exists, err := hasRuns(ctx, tx)
 		if err == nil && !exists {
-			_, err = tx.Exec(ctx, onRuns(tx, createRuns))
+			err = createRunsTable(ctx, tx)
 		}
 		if err != nil {
 			return err
@@ -231,6 +237,21 @@ func createRun(ctx context.Context, db engine.DB, run *record) error {
 		}
 		return err
 	})
+}
+
+// createRunsTable keeps the list out of a publication FOR ALL TABLES by not logging it. Runs there have no backup, so
+// a crash that empties it loses only their reports and an unfinished run's cut-off.
+func createRunsTable(ctx context.Context, tx engine.Tx) error {
+	published, err := publications(ctx, tx)
+	if err != nil {
+		return err
+	}
+	vars := sqltext.Vars{"persistence": ""}
+	if published != nil {
+		vars["persistence"] = "UNLOGGED"
+	}
+	_, err = tx.Exec(ctx, fill(onRuns(tx, createRuns), vars))
+	return err
 }
 
 // amend commits work together with what it changes in a run's record. The record is locked first, so the last

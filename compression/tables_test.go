@@ -159,6 +159,8 @@ var triggerCases = []tableCase{
 		schema: pgTrigger("BEFORE INSERT", "NEW.k := least(NEW.k, 2); RETURN NEW")},
 	{name: "writes", only: pg, columns: plain, rows: two, change: fire, fails: "writes to the table itself",
 		schema: pgTrigger("AFTER DELETE", "INSERT INTO public.t VALUES (OLD.d, -OLD.k, now()); RETURN NULL")},
+	{name: "rule", only: pg, columns: plain, rows: two, change: fire, fails: "the rules keep would",
+		schema: "CREATE RULE keep AS ON DELETE TO t DO INSTEAD UPDATE t SET d = d WHERE k = OLD.k RETURNING t.*"},
 	{name: "refused", only: lite, columns: plain, rows: two, fails: "mine .*FireTriggers",
 		schema: "CREATE TRIGGER mine AFTER DELETE ON t BEGIN SELECT 1; END"},
 	{name: "allowed", only: lite, columns: plain, rows: two, change: fire, want: []string{"a|3"},
