@@ -183,6 +183,7 @@ var errMarked = errors.New("the chunk is already in the target")
 // writeChunk commits a chunk's rows with its mark. It checks the load's state last, so that a worker which stalls
 // midway holds no lock that another needs.
 func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed, finish func() error) error {
+	t.startClock()
 	into := *t.rec.into()
 	into.Overlapping = t.rec.captured()
 	var read tally

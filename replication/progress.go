@@ -34,6 +34,7 @@ type gauge struct {
 	began                  time.Time
 	rows, bytes, rowsFound int64
 	chunks, chunksFound    int
+	moving                 bool
 }
 
 func (t *tableLoad) startGauge() {
@@ -52,6 +53,15 @@ func (t *tableLoad) startGauge() {
 	t.gauge = g
 	t.reporting.Unlock()
 	t.report(Loading, "")
+}
+
+// startClock has the rate count from the first chunk, since a table may wait hours for its turn.
+func (t *tableLoad) startClock() {
+	t.reporting.Lock()
+	defer t.reporting.Unlock()
+	if !t.gauge.moving {
+		t.gauge.began, t.gauge.moving = time.Now(), true
+	}
 }
 
 func (t *tableLoad) advanceGauge(chunks int, read tally) {
