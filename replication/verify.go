@@ -10,13 +10,15 @@ import (
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/retry"
+	"github.com/tablerelay/tablerelay/trigger"
 )
 
 const (
 	defaultVerifyLimit = 20
 	// settlePatience is how long a table gets to come into a state in which it can be compared.
 	settlePatience = 5 * time.Second
-	// repairRounds bounds repairs beside a source whose changes keep getting in their way.
+	// repairRounds bounds the repairs of one table. One may not be enough: the source's changes can get in its way, and
+	// in a table without a key SQLite removes a row that holds 0 along with one that holds -0.
 	repairRounds = 3
 )
 
@@ -50,6 +52,8 @@ func (r VerifyReport) Remaining() (rows int64) {
 type TableVerification struct {
 	Table engine.Name `json:"table"`
 	Copy  engine.Name `json:"copy"`
+	// Replicating is false of a copy that is the user's, where a difference may be a write of theirs.
+	Replicating bool `json:"replicating"`
 
 	// Rows is the number of the source's rows that were compared.
 	Rows int64 `json:"rows"`
@@ -101,7 +105,10 @@ type ColumnDifference struct {
 func (r *Replicator) Verify(ctx context.Context, options VerifyOptions) ([]VerifyReport, error) {
 	targets := r.Targets()
 	reports := make([]VerifyReport, len(targets))
+	turns := make(chan struct{}, mostSnapshots)
 	err := r.control(func(t *Target) error {
+		turns <- struct{}{}
+		defer func() { <-turns }()
 		report, err := t.Verify(ctx, options)
 		if i := slices.Index(targets, t); i >= 0 {
 			reports[i] = report
@@ -137,18 +144,14 @@ func (t *Target) Verify(ctx context.Context, options VerifyOptions) (VerifyRepor
 	}
 
 	options.Limit = max(cmp.Or(options.Limit, defaultVerifyLimit), 0)
-	v := verifier{Target: t, store: s, consumer: st.head.Consumer, readable: readable, options: options}
-	var failures []error
-	for _, r := range records {
-		result, err := v.verify(ctx, r)
+	v := verifier{Target: t, store: s, state: st, readable: readable, options: options, rewrote: new(bool)}
+	results, failures := v.verifyAll(ctx, records)
+	for _, result := range results {
 		if result != nil {
 			report.Tables = append(report.Tables, *result)
 		}
-		if failures = append(failures, s.tableError(r.Source.Name, err)); ctx.Err() != nil {
-			return report, ctx.Err()
-		}
 	}
-	return report, errors.Join(failures...)
+	return report, cmp.Or(ctx.Err(), errors.Join(failures...))
 }
 
 // verifiable picks the tables to compare, parents first. One that has no record gets one with only its name.
@@ -169,6 +172,12 @@ func (t *Target) verifiable(ctx context.Context, s *store, st *state, patterns [
 			records = append(records, &record{mapping: mapping{Source: &engine.Table{Name: name}}, Chosen: name})
 		}
 	}
+	if c.missing == nil && slices.ContainsFunc(records, func(r *record) bool { return r.Design == nil }) {
+		// A mistyped name in the settings would leave a filter off, and a repair would then copy what it keeps out.
+		if _, err := t.choose(ctx, s, st, t.log(st)); err != nil {
+			return nil, err
+		}
+	}
 	if len(patterns) == 0 {
 		if patterns = t.config.Tables; c.missing != nil {
 			return nil, errors.Join(c.missing...)
@@ -185,21 +194,42 @@ func (t *Target) verifiable(ctx context.Context, s *store, st *state, patterns [
 type verifier struct {
 	*Target
 	store    *store
-	consumer string
+	state    *state
 	readable engine.Source
 	options  VerifyOptions
+	// rewrote is set by each repair that commits.
+	rewrote *bool
+}
+
+// verifyAll gives each table's result and error. Where foreign keys stay in force, one table's repair may have to wait
+// for another's, so those that failed are tried again for as long as any gets on.
+func (v verifier) verifyAll(ctx context.Context, records []*record) ([]*TableVerification, []error) {
+	results, failures := make([]*TableVerification, len(records)), make([]error, len(records))
+	for pass := 0; pass == 0 || *v.rewrote && pass <= len(records); pass++ {
+		*v.rewrote = false
+		for i, r := range records {
+			if ctx.Err() != nil || pass > 0 && (failures[i] == nil || results[i] == nil) {
+				continue
+			}
+			result, err := v.verify(ctx, r)
+			if results[i] = cmp.Or(results[i], result); result != nil {
+				results[i].Remaining = result.Remaining
+			}
+			failures[i] = v.store.tableError(r.Source.Name, err)
+		}
+	}
+	return results, failures
 }
 
 // verify compares a table, and repairs it if that is asked for. It may have a result as well as an error.
 func (v verifier) verify(ctx context.Context, r *record) (first *TableVerification, err error) {
-	if r.Design == nil {
-		if r, err = v.mapUnrecorded(ctx, r.Source.Name); err != nil {
+	if r.Design == nil || r.released() {
+		if r, err = v.mapPresent(ctx, r); err != nil {
 			return nil, err
 		}
 	}
 	for round := 0; ; round++ {
-		// Nothing keeps a released copy current, so beside a live source a second repair would do no better.
-		repair := v.options.Repair && round < repairRounds && (round == 0 || r.active())
+		repair := v.options.Repair && round < repairRounds
 		result, err := v.compareSettled(ctx, r, repair)
 		if first = cmp.Or(first, result); err != nil {
 			return first, err
@@ -210,24 +240,57 @@ func (v verifier) verify(ctx context.Context, r *record) (first *TableVerificati
 	}
 }
 
-func (v verifier) mapUnrecorded(ctx context.Context, name engine.Name) (*record, error) {
-	tables, err := describe(ctx, v.relay.source, []engine.Name{name})
+// mapPresent works out the mapping of a copy that no replication follows, unless its record has one with the columns
+// that the source has now.
+func (v verifier) mapPresent(ctx context.Context, r *record) (*record, error) {
+	tables, err := describe(ctx, v.relay.source, []engine.Name{r.Source.Name})
 	if err != nil || tables[0] == nil {
-		return nil, cmp.Or(err, engine.ErrNotFound)
+		return nil, fmt.Errorf("source: %w", cmp.Or(err, engine.ErrNotFound))
 	}
-	config, err := v.config.PerTable.of(tables[0].Dialect, name)
+	table := tables[0]
+	if r.Design != nil && slices.Equal(engine.Names(table.Columns), engine.Names(r.Source.Columns)) {
+		return r, nil
+	}
+	config, err := v.config.PerTable.of(table.Dialect, r.Chosen)
 	if err != nil {
 		return nil, err
 	}
-	m, err := mapper{source: v.relay.source, sink: v.store.destination}.mapTable(ctx, tables[0], config.Rules)
+	rules := config.Rules
+	if stored := r.mapping; stored.Design != nil {
+		if err := stored.bind(rules); err != nil {
+			return nil, err
+		}
+		rules = stored.Rules
+	}
+	m, err := mapper{source: v.relay.source, sink: v.store.destination}.mapTable(ctx, table, rules)
 	if err != nil {
 		return nil, err
 	}
-	if v.store.source.Place == v.store.info.Place && m.Design.Name == name {
-		return nil, errors.New("the source is its own target")
-	}
-	return &record{mapping: *m, Chosen: name}, nil
+	return &record{mapping: *m, Chosen: r.Chosen}, v.refuseOthersRows(m)
 }
+
+// refuseOthersRows refuses a table whose rows are not all this source's to judge, and to repair.
+func (v verifier) refuseOthersRows(m *mapping) error {
+	name, ours := m.Design.Name, m.Design.Share
+	if v.store.source.Place == v.store.info.Place && name == m.Source.Name {
+		return errors.New("the source is its own target")
+	}
+	for _, holder := range v.state.all {
+		switch theirs := holder.Design.Share; {
+		case holder.Design.Name != name:
+		case theirs != nil && ours == nil:
+			return fmt.Errorf("the target's %s is shared among sources by its column %s; verify it with the rules that say which rows are this one's",
+				name, theirs.Column)
+		case holder.active() && (theirs == nil || *theirs == *ours): // only that replication's log could excuse rows
+			return fmt.Errorf("the target's %s is being filled from %s by the replication %q; verify it with that source and name",
+				name, holder.Source.Name, holder.Owner.Name)
+		}
+	}
+	return nil
+}
+
+// log is the source's log, as this replication reads it.
+func (v verifier) log() *trigger.Log { return v.Target.log(v.state) }
 
 // unsettledError says that a table cannot be compared until replication has done something to it.
 type unsettledError struct{ why string }
@@ -264,7 +327,7 @@ func (v verifier) compareSettled(ctx context.Context, r *record, repair bool) (r
 		if waited := time.Since(began); waited > patience || waited > settlePatience && (!moving || !errors.Is(err, errLogGone)) {
 			// A table without a key is copied whole at every change, so a busy one is never at rest.
 			if errors.Is(err, errAllPending) && moving {
-				return &TableVerification{Table: r.Source.Name, Copy: r.Design.Name, AllPending: true, Differences: []Difference{}}, nil
+				return &TableVerification{Table: r.Source.Name, Copy: r.Design.Name, Replicating: true, AllPending: true, Differences: []Difference{}}, nil
 			}
 			return result, err
 		}

@@ -39,7 +39,7 @@ func (c *comparison) holdLog(ctx context.Context, hold *logHold) (err error) {
 	if hold.tx, err = c.relay.source.Begin(ctx, engine.Autocommit); err != nil {
 		return err
 	}
-	consumer := c.relay.capture.Log(c.consumer).Consumer
+	consumer := c.log().Consumer
 	buffers := consumer.Buffer.Tables()
 	_, err = hold.tx.Exec(ctx, sqltext.Fill(`BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {buffers} IN ACCESS SHARE MODE`,
 		sqltext.Vars{"buffers": sqltext.Join(buffers[:], ", ", engine.Name.SQL)}))
@@ -77,7 +77,7 @@ func (c *comparison) excuse(ctx context.Context, hold *logHold) error {
 	if !c.rec.active() {
 		return nil
 	}
-	consumer := c.relay.capture.Log(c.consumer).Consumer
+	consumer := c.log().Consumer
 	consumer.Buffer.DB = frozen{c.relay.source, c.source.snapshot}
 	batch, err := consumer.Begin(ctx)
 	if err != nil {

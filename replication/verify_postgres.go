@@ -20,15 +20,18 @@ const postgresProbe = `SELECT pg_catalog.hashtextextended('the order of bytes' C
 	pg_catalog.current_setting('server_encoding')`
 
 const (
-	// A record's hash is a weighted sum of its fields' hashes, in which NULL counts as 0. The seed ties each field to
-	// its row, or else two rows could swap a value unseen. The first field gives a row of NULLs a hash too.
-	hashSQL = `pg_catalog.hash_record_extended(ROW(0{fields}), {seed})`
+	// Unlike a XOR of its fields, a row's hash is not linear: two rows cannot swap a value unseen in the sum.
+	rowHashSQL = `pg_catalog.hashint4extended(0, {fields})`
 	// The sum is exact, and only its low 64 bits are kept.
 	sumSQL    = `CAST((COALESCE(pg_catalog.sum({hash}), 0) % 18446744073709551616 + 18446744073709551616) % 18446744073709551616 AS text)`
-	bucketSQL = `pg_catalog.hashint8({key}) & {mask}`
+	bucketSQL = `{key} & {mask}`
 	// Unlike <> ALL, this is a hash lookup in every version.
 	unexcusedSQL = `({key} = ANY ({excused}::int8[])) IS NOT TRUE`
 )
+
+// seedStep gives each column a seed of its own, so that no two can swap their values unseen. Any odd number will do
+// that keeps 1,600 of them within an int4.
+const seedStep = 1_000_003
 
 // postgresHasher hashes inside both servers. Rows move only from buckets that differ.
 type postgresHasher struct {
@@ -37,91 +40,90 @@ type postgresHasher struct {
 	keys, rows map[*side]string
 }
 
-// newPostgresHasher returns nil unless the servers can bring every column to a common form.
+// newPostgresHasher returns nil unless the servers can hash every column alike.
 func newPostgresHasher(c *comparison) *postgresHasher {
 	if c.source.probe == "" || c.source.probe != c.copy.probe || c.rec.Rules.Convert != nil {
 		return nil
 	}
-	forms := make([]string, len(c.source.sel.Columns))
+	hashes := make([]string, len(c.source.sel.Columns))
 	for i, from := range c.source.sel.Columns {
-		if forms[i] = commonForm(from, c.copy.sel.Columns[i], c.source.encoding == c.copy.encoding); forms[i] == "" {
+		if hashes[i] = valueHash(from, c.copy.sel.Columns[i], c.source.encoding == c.copy.encoding); hashes[i] == "" {
 			return nil
 		}
 	}
-	hash := func(fields []string, seed string) string {
-		return sqltext.Fill(hashSQL, sqltext.Vars{"seed": seed, "fields": sqltext.Join(fields, "", func(f string) string { return ", " + f })})
-	}
-	// A key of one integer is its own hash.
-	isInteger := func(column engine.Column) bool { return column.Kind == engine.KindInteger && column.NotNull }
-	ownHash := len(c.key) == 1 && isInteger(c.source.sel.Columns[c.key[0]]) && isInteger(c.copy.sel.Columns[c.key[0]])
+	xor := func(fields []string) string { return "(" + strings.Join(fields, " # ") + ")" }
 	h := &postgresHasher{comparison: c, keys: map[*side]string{}, rows: map[*side]string{}}
 	for _, s := range []*side{&c.source, &c.copy} {
-		var values, fields, others []string
+		fields := make([]string, len(hashes))
 		for i, column := range s.sel.Columns {
 			value := engine.Quote(s.table.Name.Name) + "." + engine.Quote(column.Name)
 			if column.Expression != "" {
 				value = "CAST(" + column.Expression + " AS " + column.Type + ")"
 			}
-			values, fields = append(values, value), append(fields, sqltext.Fill(forms[i], sqltext.Vars{"value": value}))
-			if !slices.Contains(c.key, i) {
-				others = append(others, fields[i])
-			}
+			fields[i] = sqltext.Fill("COALESCE("+hashes[i]+", 0)", sqltext.Vars{"value": value, "seed": strconv.Itoa((i + 1) * seedStep)})
 		}
-		if h.keys[s] = hash(pick(fields, c.key), "0"); ownHash {
-			h.keys[s] = "CAST(" + values[c.key[0]] + " AS int8)"
-		}
-		if h.rows[s] = hash(others, h.keys[s]); c.rec.Rules.Key != nil {
-			h.rows[s] = hash(nil, hash(fields, "0")) // no index makes such a key unique
-		}
+		h.keys[s], h.rows[s] = xor(pick(fields, c.key)), sqltext.Fill(rowHashSQL, sqltext.Vars{"fields": xor(fields)})
 	}
 	return h
 }
 
-// commonForm is SQL for a {value} that has the same hash in both columns exactly when the copy is right, or empty if
-// there is none. A type's own hash serves only where it keeps all apart: those of numeric and float do not, and
-// those of 64-bit types fold them to 32 bits.
-func commonForm(from, to engine.Column, sameEncoding bool) string {
-	text := `pg_catalog.textsend(CAST({value} AS text))` // in UTF-8
-	if sameEncoding {
-		text = `CAST({value} AS text) COLLATE pg_catalog."C"`
+// valueHash is SQL that hashes a {value} under a {seed}, alike in both columns exactly when the copy is right, or empty
+// if there is none. This is all the work that a row costs, so it hashes values where they lie, with no record or text
+// of the whole. But a type's own hash serves only where it keeps all values apart: that of numeric ignores the sign
+// and the scale, that of float takes -0 for 0, and those of bigint and the times fold them to 32 bits.
+func valueHash(from, to engine.Column, sameEncoding bool) string {
+	text := textHash
+	if !sameEncoding {
+		text = func(value string) string { return bytesHash(`pg_catalog.textsend(CAST(` + value + ` AS text))`) } // in UTF-8
 	}
-	both := func(prefixes ...string) bool {
-		has := func(c engine.Column) bool {
-			return slices.ContainsFunc(prefixes, func(p string) bool { return c.Type == p || strings.HasPrefix(c.Type, p+"(") })
-		}
-		return has(from) && has(to)
+	isText := func(c engine.Column) bool {
+		return c.Type == "text" || strings.HasPrefix(c.Type, "character varying") && c.Kind == engine.KindText
 	}
 	switch kind := to.Kind; {
-	case both("smallint", "integer"):
-		return `CAST({value} AS int4)`
-	case both("text", "character varying"):
-		return text
+	case isText(from) && isText(to):
+		return text(`{value}`)
 	case kind == engine.KindDecimal && (from.Kind == kind || from.Kind == engine.KindInteger):
 		if from.Type == to.Type || to.Precision == 0 {
-			return `pg_catalog.numeric_send(CAST({value} AS numeric))`
+			return textHash(`{value}`)
 		}
-		return `pg_catalog.numeric_send(pg_catalog.trim_scale(CAST({value} AS numeric)))` // the column fixes the scale
+		return textHash(`pg_catalog.trim_scale(CAST({value} AS numeric))`) // the column fixes the scale
 	case kind == engine.KindFloat && from.Kind == kind && (from.Type == to.Type || to.Type == "double precision"):
-		return `pg_catalog.float8send(CAST({value} AS float8))`
-	case from.Kind == kind && formsByKind[kind] != "":
-		return formsByKind[kind]
+		const float = `CAST({value} AS float8)`
+		return `CASE WHEN ` + float + ` <> 0 THEN pg_catalog.hashfloat8extended(` + float + `, {seed}) ELSE ` + textHash(float) + ` END`
+	case from.Kind == kind && hashesByKind[kind] != "":
+		return hashesByKind[kind]
 	case from.Type != to.Type:
 		return ""
 	case from.TextOnly || strings.Contains(from.Type, "."): // the binary form may hold OIDs
-		return sqltext.Fill(text, sqltext.Vars{"value": "ROW({value})"})
+		return text(`ROW({value})`)
 	}
-	return `pg_catalog.record_send(ROW({value}))`
+	return bytesHash(`pg_catalog.record_send(ROW({value}))`)
 }
 
-var formsByKind = map[engine.Kind]string{
-	engine.KindInteger:     `pg_catalog.int8send(CAST({value} AS int8))`,
-	engine.KindBoolean:     `CAST({value} AS boolean)`,
-	engine.KindBytes:       `CAST({value} AS bytea)`,
-	engine.KindDate:        `CAST({value} AS date)`,
-	engine.KindUUID:        `CAST({value} AS uuid)`,
-	engine.KindTime:        `pg_catalog.time_send({value})`,
-	engine.KindTimestamp:   `pg_catalog.timestamp_send({value})`,
-	engine.KindTimestampTZ: `pg_catalog.timestamptz_send({value})`,
+var hashesByKind = map[engine.Kind]string{
+	engine.KindInteger: integerHash(`{value}`),
+	engine.KindBoolean: integerHash(`CAST(CAST({value} AS boolean) AS int4)`),
+	engine.KindBytes:   bytesHash(`CAST({value} AS bytea)`),
+	engine.KindUUID:    `pg_catalog.uuid_hash_extended({value}, {seed})`,
+	engine.KindDate: `CASE WHEN pg_catalog.isfinite({value}) THEN ` + integerHash(`{value} - DATE '2000-01-01'`) +
+		` ELSE ` + textHash(`{value}`) + ` END`,
+	engine.KindTime:        textHash(`pg_catalog.encode(pg_catalog.time_send({value}), 'hex')`),
+	engine.KindTimestamp:   textHash(`pg_catalog.encode(pg_catalog.timestamp_send({value}), 'hex')`),
+	engine.KindTimestampTZ: textHash(`pg_catalog.encode(pg_catalog.timestamptz_send({value}), 'hex')`),
+}
+
+// integerHash gives the value as the seed, of which all 64 bits count.
+func integerHash(value string) string {
+	return `pg_catalog.hashint4extended({seed}, CAST(` + value + ` AS int8))`
+}
+
+func textHash(value string) string {
+	return `pg_catalog.hashtextextended(CAST(` + value + ` AS text) COLLATE pg_catalog."C", {seed})`
+}
+
+// bytesHash needs a record, since SQL cannot call the hash of bytea before PostgreSQL 18.
+func bytesHash(value string) string {
+	return `pg_catalog.hash_record_extended(ROW(` + value + `), {seed})`
 }
 
 func (h *postgresHasher) coarse() bool { return true }
@@ -191,4 +193,15 @@ func (h *postgresHasher) fetch(ctx context.Context, tx engine.Tx, s *side, chunk
 		return err
 	}
 	return h.local.read(ctx, tx, s, sel, each)
+}
+
+// A row's text tells all values apart, where a type may have no equality, or one that takes two values for one.
+const amongSQL = `CAST(ROW({columns}) AS text) COLLATE pg_catalog."C" IN (SELECT CAST(ROW({columns}) AS text) FROM ({rows}) AS wrong)`
+
+// postgresAmong is true of a row that is identical to one of these.
+func postgresAmong(columns []engine.Column, rows *engine.Rows) engine.Condition {
+	return engine.Condition{SQL: sqltext.Fill(amongSQL, sqltext.Vars{
+		"columns": sqltext.Idents(engine.Names(columns)),
+		"rows":    keysSQL(&engine.Table{Dialect: engine.Postgres, Columns: columns}, slices.Collect(rows.All())),
+	})}
 }

@@ -1,7 +1,9 @@
 package replication
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -20,11 +22,32 @@ const (
 	repairBytes = 8 << 20
 )
 
-// rewrite repairs the rows under some keys. It reads them from the source anew, since both sides may have moved on.
+// mend repairs the rows under some keys. If the target refuses, it tries the extra rows and the others apart: a foreign
+// key may forbid removing the former until their children have gone, and those may be waiting for the latter.
+func (c *comparison) mend(ctx context.Context, wrong []*keyRows) error {
+	err := c.rewrite(ctx, wrong)
+	*c.rewrote = *c.rewrote || err == nil
+	if !refused(ctx, err) {
+		return err
+	}
+	extra := slices.DeleteFunc(slices.Clone(wrong), func(k *keyRows) bool { return k.sourceKey != "" })
+	others := slices.DeleteFunc(slices.Clone(wrong), func(k *keyRows) bool { return k.sourceKey == "" })
+	if len(extra) == 0 || len(others) == 0 {
+		return err
+	}
+	return cmp.Or(c.mend(ctx, extra), c.mend(ctx, others))
+}
+
+// refused reports whether a repair failed for a cause that other rows may not share.
+func refused(ctx context.Context, err error) bool {
+	return err != nil && isTablesOwn(ctx, err) && !errors.As(err, new(unsettledError))
+}
+
+// rewrite repairs in one transaction. It reads the rows from the source anew, since both sides may have moved on.
 func (c *comparison) rewrite(ctx context.Context, wrong []*keyRows) error {
 	keyed := len(c.rec.Design.Key) > 0
 	if !keyed && !c.rec.active() {
-		return c.store.write(ctx, engine.Write, func(w writer) error { return c.rewriteKeyless(ctx, w, wrong) })
+		return c.writeReleased(ctx, func(w writer) error { return c.rewriteKeyless(ctx, w, wrong) })
 	}
 	sel := c.source.sel
 	if keyed {
@@ -37,7 +60,17 @@ func (c *comparison) rewrite(ctx context.Context, wrong []*keyRows) error {
 		return retry.Do(ctx, settlePatience, func() error { return c.rewriteAtPosition(ctx, wrong, sel) })
 	}
 	return engine.Transact(ctx, c.relay.source, engine.Read, func(tx engine.Tx) error {
-		return c.store.write(ctx, engine.Write, func(w writer) error { return c.replace(ctx, w, tx, wrong, sel, nil, nil) })
+		return c.writeReleased(ctx, func(w writer) error { return c.replace(ctx, w, tx, wrong, sel, nil, nil) })
+	})
+}
+
+// writeReleased writes to a copy that is the user's, whose next insert must not get the id of a row that we add.
+func (c *comparison) writeReleased(ctx context.Context, work func(writer) error) error {
+	return c.store.write(ctx, engine.Write, func(w writer) error {
+		if err := work(w); err != nil || w.Builder == nil {
+			return err
+		}
+		return w.SetSequences(ctx, c.into)
 	})
 }
 
@@ -45,7 +78,7 @@ func (c *comparison) rewrite(ctx context.Context, wrong []*keyRows) error {
 // been logged since the table's position is now what it was then, so writing it keeps the copy at one snapshot. A row
 // that has been is the next batch's to write.
 func (c *comparison) rewriteAtPosition(ctx context.Context, wrong []*keyRows, sel engine.Selection) error {
-	batch, err := c.relay.capture.Log(c.consumer).Begin(ctx)
+	batch, err := c.log().Begin(ctx)
 	if err != nil {
 		return explainRestored(err)
 	}
@@ -132,23 +165,17 @@ func (c *comparison) replace(ctx context.Context, w writer, tx engine.Tx, wrong 
 
 // rewriteKeyless removes all copies of each wrong row, by its values, and adds as many as the source has.
 func (c *comparison) rewriteKeyless(ctx context.Context, w writer, wrong []*keyRows) error {
-	written := c.written()
 	gone := engine.NewRows(len(c.key))
 	for _, k := range wrong {
 		if k.versions[0].copy > 0 {
 			gone.Append(unspell(k.key)...)
 		}
 	}
-	byValue := *c.into
-	byValue.Key = engine.Names(c.copy.sel.Columns)
-	stale := c.copy.feed(c.key, gone)
-	for i := range stale.Columns {
-		stale.Columns[i].Type = "" // a type that is not known to match is compared as text, and so needs no equality
-	}
-	if _, err := w.Merge(ctx, &byValue, engine.Change{Keys: &stale, Rows: c.copy.feed(written, engine.NewRows(len(written)))}); err != nil {
+	if err := c.removeByValue(ctx, w, gone); err != nil {
 		return err
 	}
 
+	written := c.written()
 	rows := engine.NewRows(len(written))
 	fresh := c.source.feed(written, rows)
 	flush := fresh.Rows
@@ -167,6 +194,19 @@ func (c *comparison) rewriteKeyless(ctx context.Context, w writer, wrong []*keyR
 		return flush(ctx, yield)
 	}
 	_, err := w.Insert(ctx, c.into, fresh)
+	return err
+}
+
+// removeByValue removes the rows of the copy that are identical to any of these.
+func (c *comparison) removeByValue(ctx context.Context, w writer, rows *engine.Rows) (err error) {
+	if c.copy.table.Dialect == engine.Postgres && w.Builder != nil {
+		_, err = w.DeleteWhere(ctx, c.into, postgresAmong(c.copy.sel.Columns, rows))
+		return err
+	}
+	byValue := *c.into
+	byValue.Key = engine.Names(c.copy.sel.Columns)
+	stale, written := c.copy.feed(c.key, rows), c.written()
+	_, err = w.Merge(ctx, &byValue, engine.Change{Keys: &stale, Rows: c.copy.feed(written, engine.NewRows(len(written)))})
 	return err
 }
 

@@ -56,7 +56,8 @@ func (c *comparison) run(ctx context.Context, repair bool) error {
 		return err
 	}
 	j := judge{comparison: c, repair: repair, found: TableVerification{
-		Table: c.rec.Source.Name, Copy: c.rec.Design.Name, Rows: compared, Pending: int64(len(c.source.excused)),
+		Table: c.rec.Source.Name, Copy: c.rec.Design.Name, Replicating: c.rec.active(),
+		Rows: compared, Pending: int64(len(c.source.excused)),
 	}}
 	return j.judgeAll(ctx, suspects)
 }
@@ -150,11 +151,6 @@ func (c *comparison) align(ctx context.Context) error {
 	if err := settled(r); err != nil {
 		return err
 	}
-	if r.Phase == "" {
-		if err := c.refuseOthersCopy(ctx); err != nil {
-			return err
-		}
-	}
 	if r.active() {
 		if err := c.source.look(ctx, func(tx engine.Tx) error { return refuseDrift(ctx, tx, r) }); err != nil {
 			return err
@@ -202,17 +198,6 @@ func (c *comparison) align(ctx context.Context) error {
 		c.copy.sel.Filter.SQL = engine.Quote(share.Column) + " = " + literal(c.copy.table.Dialect, engine.TextValue(share.Value))
 	}
 	return c.chooseHasher()
-}
-
-// refuseOthersCopy refuses a copy that another replication keeps: only its log could excuse rows.
-func (c *comparison) refuseOthersCopy(ctx context.Context) error {
-	var holder record
-	text, err := c.store.checkpoint(ctx, c.rec.key())
-	if err = cmp.Or(err, decode(text, &holder)); err == nil && holder.active() {
-		return fmt.Errorf("the target's %s is being filled from %s by the replication %q; verify it with that source and name",
-			holder.Design.Name, holder.Source.Name, holder.Owner.Name)
-	}
-	return err
 }
 
 func refuseDrift(ctx context.Context, tx engine.Tx, r *record) error {

@@ -64,17 +64,25 @@ It exits with 1 if rows differ; under --repair, only if some still do.`,
 
 func remainingDifferences(reports []replication.VerifyReport, repaired bool) error {
 	var rows int64
+	usersOwn := false
 	for _, report := range reports {
 		rows += report.Remaining()
+		usersOwn = usersOwn || slices.ContainsFunc(report.Tables, func(t replication.TableVerification) bool { return t.Remaining > 0 && !t.Replicating })
 	}
+	var advice string
 	switch {
 	case rows == 0:
 		return nil
+	case repaired && usersOwn:
+		advice = "a copy that is not replicating cannot keep up with a source that is written to"
 	case repaired:
-		return differencesError{fmt.Errorf("%s still wrong after the repair; a copy that is not replicating cannot keep up "+
-			"with a source that is written to", count(rows, "row"))}
+		advice = "something else writes to the copy, or changes rows as they are stored"
+	case usersOwn:
+		advice = `a copy that is not replicating may hold writes of your own, which "--repair" would destroy`
+	default:
+		advice = `"--repair" rewrites just those`
 	}
-	return differencesError{fmt.Errorf(`%s wrong; "--repair" rewrites what differs`, count(rows, "row"))}
+	return differencesError{fmt.Errorf("%s unlike the source; %s", count(rows, "row"), advice)}
 }
 
 func (a *app) printVerifyReports(reports []replication.VerifyReport, repaired bool) {
