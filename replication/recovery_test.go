@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -81,4 +82,26 @@ func TestInterruptedLoadLeavesNoPortionsHoldingTheLog(t *testing.T) {
 		require.NoError(t, err)
 		require.Len(t, status.Consumers, 1, "only the target's")
 	})
+}
+
+func TestFaultWhileALoadIsPreparedAgainDropsNoTable(t *testing.T) {
+	source, target := dbtest.SQLite(t), dbtest.SQLite(t)
+	makeOrders(t, source, 10)
+
+	// Creating the table fails, and so does the first read of the next try.
+	outage := engine.Passing(errors.New("the connection broke"))
+	failCreate, failRead := enginetest.FailNth(enginetest.OpCreate, 1, outage), enginetest.FailNth(enginetest.OpCheckpoints, 1, outage)
+	var preparing atomic.Bool
+	sink := enginetest.Inject(target.Engine, enginetest.Hooks{Before: func(ctx context.Context, call enginetest.Call) error {
+		if call.Op == enginetest.OpCreate {
+			preparing.Store(true)
+			return failCreate(ctx, call)
+		}
+		if !preparing.Load() {
+			return nil
+		}
+		return failRead(ctx, call)
+	}})
+	require.NoError(t, newReplicator(t, source.Engine, sink, replication.Config{}).Load(bounded(t)))
+	dbtest.RequireEqual(t, source, target, "orders")
 }
