@@ -147,6 +147,8 @@ type trap struct {
 	// spared is the number of such calls that it lets pass first.
 	spared         int
 	after, passing bool
+	// then is set when this one springs, so that the recovery fails too.
+	then *trap
 }
 
 type traps struct {
@@ -174,7 +176,9 @@ func (t *traps) spring(op enginetest.Op, after bool) *trap {
 			continue
 		}
 		if next.spared--; next.spared < 0 {
-			t.set = slices.Delete(t.set, i, i+1)
+			if t.set = slices.Delete(t.set, i, i+1); next.then != nil {
+				t.set = append(t.set, next.then)
+			}
 			return next
 		}
 	}

@@ -104,6 +104,9 @@ func (e *episode) inject(d dice) {
 			enginetest.OpInsert, enginetest.OpMerge, enginetest.OpCreate, enginetest.OpAlter, enginetest.OpCreateStage,
 			enginetest.OpPublish, enginetest.OpDrop, enginetest.OpCreateIndex, enginetest.OpAnalyze, enginetest.OpInspect))
 	}
+	for last := next; d.chance(40); last = last.then {
+		last.then = &trap{op: enginetest.AnyOp, spared: d.IntN(6), after: d.chance(50), passing: true}
+	}
 	e.traps.add(next)
 }
 

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -19,6 +20,8 @@ import (
 )
 
 const lookEvery = 15 * time.Millisecond
+
+var noTable = regexp.MustCompile(`no such table|SQLSTATE 42P01`)
 
 // target is a database that is copied to, and what looks at it have found.
 type target struct {
@@ -121,6 +124,9 @@ func (e *episode) watch(ctx context.Context, to *target, db *dbtest.DB) error {
 			}
 		}
 		l, err := lookAt(ctx, db)
+		if whole && err != nil && noTable.MatchString(err.Error()) {
+			return fmt.Errorf("a table of the bank has vanished: %w", err)
+		}
 		if err != nil {
 			continue // its tables are not there yet, or its server is down
 		}
