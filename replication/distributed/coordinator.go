@@ -51,8 +51,9 @@ type Coordinator struct {
 	refusal         *trouble
 }
 
-// NewCoordinator identifies the databases and checks that the jobs can be kept, and changes nothing. It uses the
-// Config's Name, Patience and Logger, and refuses the cluster-pointer reading type.
+// NewCoordinator identifies the databases, checks that the jobs can be kept, and rolls back what stalled workers have
+// left open. It writes nothing. It uses the Config's Name, Patience and Logger, and refuses the cluster-pointer reading
+// type.
 func NewCoordinator(ctx context.Context, databases Databases, config replication.Config) (*Coordinator, error) {
 	s, err := openSite(ctx, databases, config)
 	if err != nil {
@@ -61,10 +62,14 @@ func NewCoordinator(ctx context.Context, databases Databases, config replication
 	if err := s.checkGround(ctx); err != nil {
 		return nil, err
 	}
-	return &Coordinator{
+	c := &Coordinator{
 		site: s, name: cmp.Or(config.Name, replication.DefaultName), patience: cmp.Or(config.Patience, defaultPatience),
 		news: &news{logger: s.logger},
-	}, nil
+	}
+	if err := c.endLeftSessions(ctx); err != nil {
+		return nil, err
+	}
+	return c, nil
 }
 
 // Dispatch is for the field of that name in a replication.Config or Loader. It enqueues a job for each of a table's

@@ -254,10 +254,10 @@ func (d *dispatch) watch(ctx context.Context, j job, a *attempt, now activity) e
 	}
 	var err error
 	if still >= min(giveWayAfter, a.allowance) {
-		err = d.endSessions(ctx, d.Source, j.ID, blocking)
+		err = d.endSessions(ctx, d.Source, d.label(j.ID), blocking)
 	}
 	if still >= a.allowance {
-		err = errors.Join(err, d.endSessions(ctx, d.Target, j.ID, blocking))
+		err = errors.Join(err, d.endSessions(ctx, d.Target, d.label(j.ID), blocking))
 	}
 	return err
 }
@@ -279,7 +279,7 @@ func (d *dispatch) remove(ctx context.Context) error {
 		brief, cancel := context.WithTimeout(ctx, tidyTimeout)
 		_, _ = d.client.JobCancel(brief, id) // a worker that is not told finds the chunk landed, or lands it
 		cancel()
-		if err := errors.Join(d.endSessions(ctx, d.Target, id, every), d.endSessions(ctx, d.Source, id, every)); err != nil {
+		if err := d.endAllSessions(ctx, d.label(id)); err != nil {
 			return err
 		}
 	}

@@ -282,7 +282,7 @@ func (r rig) behind() (*rig, *netproxy.Proxy) {
 func TestPassingFaults(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, 2000, "orders")
-	r.config.Patience = time.Second
+	r.config.Patience = 200 * time.Millisecond
 	far, proxy := r.behind()
 	far.startWorker("cut off")
 	proxy.SetDown(true)

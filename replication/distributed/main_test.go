@@ -22,16 +22,21 @@ import (
 	"github.com/tablerelay/tablerelay/replication/distributed"
 )
 
-// workerEnv makes the test binary a worker process.
-const workerEnv = "TABLERELAY_TEST_WORKER"
+// These make the test binary a worker process with a name, or a coordinator process with a command.
+const (
+	workerEnv      = "TABLERELAY_TEST_WORKER"
+	coordinatorEnv = "TABLERELAY_TEST_COORDINATOR"
+)
 
 func TestMain(m *testing.M) {
-	if name := os.Getenv(workerEnv); name != "" {
-		if err := runWorkerProcess(name, os.Args[1], os.Args[2]); err != nil {
-			fmt.Fprintln(os.Stderr, err)
-			os.Exit(1)
+	for variable, run := range map[string]role{workerEnv: runWorkerProcess, coordinatorEnv: runCoordinatorProcess} {
+		if value := os.Getenv(variable); value != "" {
+			if err := runProcess(run, value, os.Args[1], os.Args[2]); err != nil {
+				fmt.Fprintln(os.Stderr, err)
+				os.Exit(1)
+			}
+			return
 		}
-		return
 	}
 	// An Example cannot skip itself.
 	if _, err := pgcluster.Program("initdb"); err != nil {

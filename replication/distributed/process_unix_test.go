@@ -28,8 +28,14 @@ type process struct {
 
 // spawn returns once a worker process is in the middle of a chunk.
 func (r *rig) spawn(name string) *process {
+	p := r.spawnAs(workerEnv, name)
+	p.awaitSaid(midChunk)
+	return p
+}
+
+func (r *rig) spawnAs(variable, name string) *process {
 	p := &process{rig: r, cmd: exec.CommandContext(r.Context(), os.Args[0], r.source.URL, r.target.URL), said: &output{}}
-	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), workerEnv+"="+name), p.said, p.said
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), variable+"="+name), p.said, p.said
 	var err error
 	p.stdin, err = p.cmd.StdinPipe()
 	require.NoError(r, err)
@@ -39,7 +45,6 @@ func (r *rig) spawn(name string) *process {
 			r.Logf("%s:\n%s", name, p.said)
 		}
 	})
-	p.awaitSaid(midChunk)
 	return p
 }
 
@@ -62,8 +67,6 @@ func (p *process) leave() {
 	p.signal(os.Interrupt)
 	require.NoError(p, p.cmd.Wait())
 }
-
-func keepRow(*replication.Row) error { return nil }
 
 func (r *rig) openTransactions(db *dbtest.DB) int64 {
 	return db.Int(r, `SELECT count(*) FROM pg_stat_activity
@@ -143,4 +146,33 @@ func TestFrozenWorkerGivesWay(t *testing.T) {
 	frozen.thaw()
 	frozen.leave()
 	dbtest.RequireEqual(t, r.source, r.target, "orders")
+}
+
+// A worker is frozen in the middle of a chunk as well, and holds its locks while the next coordinator starts.
+func TestKilledCoordinatorResumes(t *testing.T) {
+	for command, work := range commands {
+		t.Run(command, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, 3000, "orders").withRules(replication.Rules{Convert: keepRow})
+			r.takeover = time.Second
+			killed := r.spawnAs(coordinatorEnv, command)
+			frozen := r.spawn("frozen")
+			frozen.signal(syscall.SIGSTOP)
+			r.startWorker("steady")
+			r.await("the other chunks", func() bool { return r.jobs("true") == 1 })
+			killed.signal(syscall.SIGKILL)
+			r.await("the end of its lock", func() bool {
+				return r.target.Int(t, `SELECT count(*) FROM pg_locks l JOIN pg_stat_activity a USING (pid)
+					WHERE a.datname = current_database() AND l.locktype = 'advisory' AND a.application_name = ''`) == 0
+			})
+			r.source.Exec(t, `UPDATE orders SET n = 1 WHERE id % 100 = 0`)
+
+			next := r.replicator()
+			require.NoError(t, r.start(func(ctx context.Context) error { return work(next, ctx) }).wait())
+			frozen.thaw()
+			frozen.leave()
+			dbtest.RequireEqual(t, r.source, r.target, "orders")
+			assert.Zero(t, r.jobs("true"))
+		})
+	}
 }

@@ -2,6 +2,7 @@ package distributed
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/engine/postgres"
+	"github.com/tablerelay/tablerelay/internal/retry"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
 
@@ -86,15 +88,41 @@ const (
 
 // endSessions rolls back a job's transactions in one database. To a worker that is alive after all, that is a passing
 // fault. If the server will not have it, the load can still go on, or wait.
-func (c *Coordinator) endSessions(ctx context.Context, pool *pgxpool.Pool, job int64, choice which) error {
+func (c *Coordinator) endSessions(ctx context.Context, pool *pgxpool.Pool, label string, choice which) error {
 	err := engine.Transact(ctx, postgres.New(pool), engine.WriteLazily, func(tx engine.Tx) error {
-		_, err := tx.Exec(ctx, endSessionsSQL, c.label(job), bool(choice))
+		_, err := tx.Exec(ctx, endSessionsSQL, label, bool(choice))
 		return err
 	})
 	if err == nil || engine.IsPassing(err) || ctx.Err() != nil {
 		return err
 	}
 	c.news.warnOnce("cannot end a worker's open transaction", fmt.Errorf(
-		"%w; if the load waits, end the sessions whose application_name is %q", err, c.label(job)))
+		"%w; if the load waits, end the sessions whose application_name is %q", err, label))
 	return nil
+}
+
+func (c *Coordinator) endAllSessions(ctx context.Context, label string) error {
+	return errors.Join(c.endSessions(ctx, c.Target, label, every), c.endSessions(ctx, c.Source, label, every))
+}
+
+// endLeftSessions rolls back the transactions of workers that stalled under an earlier coordinator. It cannot wait for
+// Dispatch, since a load that starts a table again first needs that table's lock.
+func (c *Coordinator) endLeftSessions(ctx context.Context) error {
+	before, err := c.activity(ctx)
+	if err != nil || len(before.byLabel) == 0 {
+		return err
+	}
+	if err := retry.Sleep(ctx, giveWayAfter); err != nil {
+		return err
+	}
+	after, err := c.activity(ctx)
+	if err != nil {
+		return err
+	}
+	for label, sessions := range after.byLabel {
+		if sessions == before.byLabel[label] {
+			err = errors.Join(err, c.endAllSessions(ctx, label))
+		}
+	}
+	return err
 }
