@@ -57,7 +57,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 
 	work := slices.DeleteFunc(slices.Clone(a.tables), func(r *record) bool {
 		_, changed := a.changes[r.Capture.Lane]
-		return !changed && r.Position.IsZero() && len(r.Attached) == 0
+		return !changed && !r.owed()
 	})
 	if err := a.followSchemas(ctx, work); err != nil {
 		return err
@@ -218,7 +218,7 @@ func (a *attempt) apply(ctx context.Context, work []*record) error {
 			if err != nil {
 				return a.tableError(r.Source.Name, err)
 			}
-			if r.Phase != next.Phase || !r.Position.IsZero() || len(r.Attached) > 0 {
+			if r.Phase != next.Phase || r.owed() {
 				touched[r] = next
 			}
 		}
@@ -226,10 +226,17 @@ func (a *attempt) apply(ctx context.Context, work []*record) error {
 			next := *cmp.Or(touched[d.rec], d.rec)
 			next.Capture, touched[d.rec] = d.now, &next
 		}
-		for _, next := range touched {
+		if err := a.move(ctx, e); err != nil {
+			return err
+		}
+		// The source's snapshot has ended, so a long build holds back no vacuum.
+		for r, next := range touched {
+			if err := buildNewIndexes(ctx, e.writer, next); err != nil {
+				return a.tableError(r.Source.Name, err)
+			}
 			e.put(next)
 		}
-		return a.move(ctx, e)
+		return nil
 	})
 	if err != nil {
 		return err
@@ -261,6 +268,20 @@ func (a *attempt) applyTable(ctx context.Context, e *edit, stored *record) (*rec
 	e.head.Applied += changes
 	r.Phase, r.Direct, r.Position, r.Attached = phaseReplicating, false, queue.Position{}, nil
 	return &r, err
+}
+
+func buildNewIndexes(ctx context.Context, w writer, r *record) error {
+	for _, index := range r.Design.Indexes {
+		if slices.Contains(r.Unbuilt, index.Name) {
+			omitted, err := w.CreateIndex(ctx, r.target(), index)
+			if err != nil {
+				return err
+			}
+			r.note(leftOut(omitted)...)
+		}
+	}
+	r.Unbuilt = nil
+	return nil
 }
 
 // move seals the batch, and makes it the head's position.

@@ -230,13 +230,11 @@ func (t *Target) Plan(ctx context.Context) ([]accessplan.Plan, error) {
 		priorities[plan.Table.Name] = config.Priority
 		group.Go(func() error {
 			table, err := keyed(plan.Table, config.Rules)
-			if err == nil {
-				plans[i], err = plan.Planner.Plan(ctx, table)
-			}
 			if err != nil {
 				return fmt.Errorf("plan %s: %w", plan.Table.Name, err)
 			}
-			return nil
+			plans[i], err = plan.Planner.Plan(ctx, table)
+			return err
 		})
 	}
 	if err := group.Wait(); err != nil {

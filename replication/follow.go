@@ -85,9 +85,12 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 	reloadFor := ""
 	switch {
 	case d.matters() && d.table == nil:
-		return nil, errGone
+		return f.followReplacement(ctx, old)
 	case d.matters() && !keepsKey(old, d.table):
 		return nil, errors.New(`its key changed; run "tablerelay reload" on it`)
+	case d.matters() && d.table.Dialect == engine.Postgres && old.confusedBy(d.table) != "":
+		return nil, fmt.Errorf(`a rule names the column %q, which is now another column; check the rules, `+
+			`and run "tablerelay reload" on it`, old.confusedBy(d.table))
 	case d.Rows:
 		reloadFor = d.Reason
 	case d.Shape:
@@ -96,11 +99,21 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 		}
 		if old.Load.staged() && !slices.Equal(next.Reads, old.Reads) || f.designer == nil && !sameColumns(old, &next) {
 			reloadFor = "its columns changed"
+		} else if !keepsPartitions(old.Design, next.Design) {
+			reloadFor = "a partition was renamed or redefined"
 		}
 	}
 
-	var result *record
-	err := f.update(ctx, func(e *edit) (err error) {
+	result, err := f.save(ctx, old, &next, d.Shape, reloadFor)
+	if errors.Is(err, engine.ErrNarrows) && old.Created && old.Design.Share == nil {
+		return f.save(ctx, old, &next, d.Shape, "a column has another type")
+	}
+	return result, err
+}
+
+// save stores the table's next record, or else marks it for a reload if there is a reason.
+func (f follower) save(ctx context.Context, old, next *record, reshaped bool, reloadFor string) (result *record, err error) {
+	err = f.update(ctx, func(e *edit) (err error) {
 		if result, err = e.hold(ctx, old.key()); err != nil {
 			return err
 		}
@@ -109,7 +122,7 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 		}
 		if reloadFor != "" {
 			result.reload(&e.head, reloadFor)
-		} else if err := f.adjust(ctx, e, result, &next, d.Shape); err != nil {
+		} else if err := f.adjust(ctx, e, result, next, reshaped); err != nil {
 			return resumable(old, fmt.Errorf("its schema changed, and the target's could not: %w", err))
 		}
 		result.Rules.Convert = old.Rules.Convert
@@ -117,6 +130,67 @@ func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 		return nil
 	})
 	return result, err
+}
+
+// followReplacement answers the loss of a table. SQLite's usual migration fills a new table and gives it the old one's
+// name. If that was picked up meanwhile, its replication ends, and the old table's goes on with a reload.
+func (f follower) followReplacement(ctx context.Context, old *record) (result *record, err error) {
+	if old.Source.Dialect != engine.SQLite {
+		return nil, errGone
+	}
+	st, err := f.read(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	captured, err := trigger.Capture{Source: f.source}.Log(st.head.Consumer).Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	scratch := st.where(func(r *record) bool {
+		return r.active() && r.key() != old.key() && slices.ContainsFunc(captured, func(c trigger.Captured) bool {
+			return c.Lane == r.Capture.Lane && c.Name == old.Source.Name
+		})
+	})
+	if len(scratch) == 0 {
+		return nil, errGone
+	}
+	err = f.updateEach(ctx, append(scratch, old), func(e *edit, r *record) error {
+		if e.head.Revision != st.head.Revision {
+			return errOvertaken
+		}
+		if r.key() == old.key() {
+			result = r
+			r.reload(&e.head, "another table has taken its place")
+			return nil
+		}
+		err := stopRecord(ctx, e, r, true)
+		r.Unfinished, r.Notes = false, []string{"it has taken the place of " + old.Source.Name.String() + "; this copy can be dropped"}
+		return err
+	})
+	if err == nil && result == nil {
+		err = errOvertaken
+	}
+	return result, err
+}
+
+// confusedBy returns a name that the rules rely on, and that has passed to another column in a newer description.
+func (m *mapping) confusedBy(now *engine.Table) string {
+	for _, was := range m.Source.Columns {
+		if column := now.Column(was.Name); column != nil && column.ID != was.ID && m.Rules.names(now.Dialect, was.Name) {
+			return was.Name
+		}
+	}
+	return ""
+}
+
+// keepsPartitions reports whether altering a copy leaves it all its partitions, and so their rows.
+func keepsPartitions(old, next *engine.Table) bool {
+	return !slices.ContainsFunc(old.Partitions, func(p engine.Partition) bool {
+		if p.Parent == old.Name {
+			p.Parent = next.Name
+		}
+		return !slices.Contains(next.Partitions, p)
+	})
 }
 
 // resumable adds the way out to an error that loses nothing.
@@ -202,6 +276,12 @@ func (f follower) adjust(ctx context.Context, e *edit, stored, next *record, res
 	}
 	if f.designer == nil {
 		return nil
+	}
+	for _, index := range stored.Design.Indexes {
+		known := slices.ContainsFunc(old.Design.Indexes, func(was engine.Index) bool { return encode(was) == encode(index) })
+		if !known && stored.Created && stored.Design.Share == nil {
+			stored.Unbuilt = append(stored.Unbuilt, index.Name)
+		}
 	}
 	if old.Existing != nil {
 		stored.Existing = asFound(stored.Design, &old)

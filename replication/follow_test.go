@@ -67,6 +67,7 @@ func TestPostgresColumnChangesAreFollowed(t *testing.T) {
 			{sql: `ALTER TYPE mood ADD VALUE 'glad' BEFORE 'fine'`},
 			{sql: `UPDATE t SET m = 'glad' WHERE t_id = 3`},
 			{sql: `ALTER TYPE mood RENAME VALUE 'sad' TO 'blue'`, reloads: true},
+			{sql: `ALTER TYPE mood RENAME TO feeling; UPDATE t SET m = 'fine' WHERE t_id = 3`, reloads: true},
 			{sql: `ALTER TABLE t DROP c; INSERT INTO t (t_id) VALUES (7)`},
 			{sql: `ALTER TABLE t ADD c text; INSERT INTO t (t_id, c) VALUES (8, 'another c')`},
 			{sql: `VACUUM FULL t`},
@@ -94,8 +95,15 @@ func TestPartitionChangesAreFollowed(t *testing.T) {
 			{sql: `CREATE TABLE p4 (v text, k int NOT NULL, id int NOT NULL); INSERT INTO p4 VALUES ('came along', 31, 31);
 				ALTER TABLE p ATTACH PARTITION p4 FOR VALUES FROM (30) TO (40); INSERT INTO p VALUES (32, 32)`},
 			{sql: `TRUNCATE p3`, reloads: true},
+			{sql: `ALTER TABLE p4 RENAME TO p_thirties`, reloads: true},
+			{sql: `CREATE TABLE rest PARTITION OF p DEFAULT; INSERT INTO p VALUES (41, 41), (42, 42), (51, 51)`},
+			{sql: `CREATE TABLE p5 (LIKE p); DELETE FROM rest WHERE k < 50; INSERT INTO p5 VALUES (41, 41, 'moved');
+				ALTER TABLE p ATTACH PARTITION p5 FOR VALUES FROM (40) TO (50)`},
+			{sql: `CREATE TABLE p6 PARTITION OF p FOR VALUES FROM (60) TO (70) PARTITION BY HASH (id);
+				CREATE TABLE p6a PARTITION OF p6 FOR VALUES WITH (MODULUS 1, REMAINDER 0); INSERT INTO p VALUES (61, 61)`},
+			{sql: `ALTER TABLE p RENAME id TO p_id`, reloads: true},
 			{sql: `ALTER TABLE p DETACH PARTITION p1`, reloads: true},
-			{sql: `DELETE FROM p1 WHERE id = 1; DROP TABLE p2`, reloads: true},
+			{sql: `DELETE FROM p1 WHERE p_id = 1; DROP TABLE p2`, reloads: true},
 			{sql: `TRUNCATE p; INSERT INTO p VALUES (33, 33)`},
 		})
 	})
@@ -138,6 +146,7 @@ func TestChangesThatCannotBeFollowedStopOneTable(t *testing.T) {
 		"table dropped":   {`DROP TABLE t`, "gone from the source"},
 		"key dropped":     {`ALTER TABLE t DROP CONSTRAINT t_pkey; INSERT INTO t VALUES (1, 2, 2)`, "its key changed"},
 		"key column gone": {`ALTER TABLE t DROP id CASCADE; INSERT INTO t VALUES (2, 2)`, "its key changed"},
+		"filter's name":   {`ALTER TABLE t RENAME a TO z; ALTER TABLE t RENAME b TO a`, "now another column"},
 		"filter's column": {`ALTER TABLE t RENAME a TO z; INSERT INTO t VALUES (2, 2, 2)`, `"a"`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -186,4 +195,71 @@ func TestSchemaChangeDuringTheLoad(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSQLiteMigrationWhoseScratchTableWasPickedUp(t *testing.T) {
+	t.Parallel()
+	for _, scratch := range []string{"new_t", "tmp"} { // before and after the table, in order of name
+		t.Run(scratch, func(t *testing.T) {
+			t.Parallel()
+			ctx, source, target := bounded(t), dbtest.SQLite(t), dbtest.SQLite(t)
+			source.Exec(t, `CREATE TABLE t (id INTEGER PRIMARY KEY); INSERT INTO t VALUES (1), (2)`)
+			r := between(t, source, target, replication.Config{})
+			for _, change := range []string{
+				`CREATE TABLE scratch (id INTEGER PRIMARY KEY, c TEXT); INSERT INTO scratch SELECT id, 'c' FROM t`,
+				`DROP TABLE t; ALTER TABLE scratch RENAME TO t`,
+				`DELETE FROM t WHERE id = 1`,
+			} {
+				source.Exec(t, strings.ReplaceAll(change, "scratch", scratch))
+				require.NoError(t, r.Once(ctx), change)
+				dbtest.RequireEqual(t, source, target)
+			}
+			require.NoError(t, r.Stop(ctx, stopAll))
+			require.Empty(t, ownObjects(t, source))
+		})
+	}
+}
+
+func TestIndexesAndDefaultsThatComeLaterReachTheCopy(t *testing.T) {
+	t.Parallel()
+	toEach(t, engine.Postgres, func(t *testing.T, source, target *dbtest.DB) {
+		ctx := bounded(t)
+		source.Exec(t, `CREATE TABLE t (id int PRIMARY KEY, a int, b text DEFAULT 'old'); INSERT INTO t VALUES (1, 1), (2, 1)`)
+		r := between(t, source, target, replication.Config{})
+		require.NoError(t, r.Once(ctx))
+		source.Exec(t, `DELETE FROM t WHERE id = 2; ALTER TABLE t ADD UNIQUE (a), ALTER b SET DEFAULT 'new', ALTER a SET NOT NULL`)
+		require.NoError(t, r.Stop(ctx, stopAll))
+		dbtest.RequireEqual(t, source, target)
+
+		_, err := target.SQL.ExecContext(ctx, `INSERT INTO t VALUES (3, 1, NULL)`)
+		require.Error(t, err, "the new unique constraint holds")
+		if target.Dialect == engine.Postgres {
+			require.Equal(t, []string{"new"}, target.Strings(t, `INSERT INTO t VALUES (4, 4) RETURNING b`))
+			require.Contains(t, strings.Join(statusOf(t, r, "t").Notes, "\n"), "NOT NULL of column a")
+		}
+	})
+}
+
+func TestGeneratedColumnThatGetsAnotherExpression(t *testing.T) {
+	t.Parallel()
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		change := `CREATE TABLE new_t (id integer PRIMARY KEY, g integer GENERATED ALWAYS AS (id * 3) STORED);
+			INSERT INTO new_t SELECT id FROM t; DROP TABLE t; ALTER TABLE new_t RENAME TO t`
+		if source.Dialect == engine.Postgres && source.Int(t, `SELECT current_setting('server_version_num')::int`) >= 170000 {
+			change = `ALTER TABLE t ALTER g SET EXPRESSION AS (id * 3)`
+		}
+		ctx, r := bounded(t), between(t, source, target, replication.Config{})
+		source.Exec(t, `CREATE TABLE t (id integer PRIMARY KEY, g integer GENERATED ALWAYS AS (id * 2) STORED); INSERT INTO t VALUES (1)`)
+		require.NoError(t, r.Once(ctx))
+		source.Exec(t, change)
+		require.NoError(t, r.Reload(ctx))
+		if source.Dialect == engine.SQLite && target.Dialect == engine.SQLite {
+			require.ErrorContains(t, r.Once(ctx), "drop the table, and load it again")
+			target.Exec(t, `DROP TABLE t`)
+		}
+		require.NoError(t, r.Once(ctx))
+		source.Exec(t, `INSERT INTO t VALUES (2)`)
+		require.NoError(t, r.Once(ctx))
+		require.Equal(t, []string{"3", "6"}, target.Strings(t, `SELECT g FROM t ORDER BY id`))
+	})
 }

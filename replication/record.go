@@ -116,6 +116,8 @@ type record struct {
 	Position queue.Position `json:"position,omitzero"`
 	// Attached lists new partitions whose rows the log does not know of.
 	Attached []engine.Name `json:"attached,omitempty"`
+	// Unbuilt names new indexes. They wait for the next batch, since older rows need not fit them.
+	Unbuilt []string `json:"unbuilt,omitempty"`
 }
 
 // load is one attempt to fill a table.
@@ -183,6 +185,9 @@ func (r *record) since(h *head) queue.Position {
 	return r.Position
 }
 
+// owed reports whether the next batch has work on the table, even if nothing is logged for it.
+func (r *record) owed() bool { return !r.Position.IsZero() || len(r.Attached)+len(r.Unbuilt) > 0 }
+
 // detach makes the table stay behind when the head moves on.
 func (r *record) detach(h *head) { r.Position = r.since(h) }
 
@@ -195,7 +200,7 @@ const reloadNote = "loaded again: "
 
 func (r *record) reload(h *head, why string) {
 	r.detach(h)
-	r.Phase, r.Failed, r.Attached = phaseDue, false, nil
+	r.Phase, r.Failed, r.Attached, r.Unbuilt = phaseDue, false, nil, nil
 	r.Notes = []string{reloadNote + why}
 }
 

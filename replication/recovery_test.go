@@ -19,6 +19,7 @@ import (
 )
 
 func TestColumnThatTakesANarrowerTypeIsReplaced(t *testing.T) {
+	t.Parallel()
 	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
 		source.Exec(t, `CREATE TABLE t (id integer PRIMARY KEY, v text NOT NULL); INSERT INTO t VALUES (1, 'one')`)
 		r := between(t, source, target, replication.Config{})
@@ -47,6 +48,7 @@ func (s migratingSource) Examine(ctx context.Context, table *engine.Table, sel e
 }
 
 func TestColumnDroppedAsALoadStarts(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, db *dbtest.DB) {
 		makeOrders(t, db, 10)
 		target := dbtest.SQLite(t)
@@ -57,6 +59,7 @@ func TestColumnDroppedAsALoadStarts(t *testing.T) {
 }
 
 func TestInterruptedLoadLeavesNoPortionsHoldingTheLog(t *testing.T) {
+	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {
 		makeOrders(t, source, 10)
 		target := dbtest.SQLite(t)

@@ -209,6 +209,13 @@ func (r Rules) drops(column string) bool {
 	return slices.Contains(r.Drop, column) || len(r.Only) > 0 && !slices.Contains(r.Only, column)
 }
 
+// names reports whether the rules rely on a column's name. A Go rule may rely on any.
+func (r Rules) names(dialect engine.Dialect, column string) bool {
+	return r.ConvertVersion != "" || slices.Contains(slices.Concat(r.Only, r.Drop, r.Key), column) ||
+		r.Partition != nil && r.Partition.Column == column || dialect.Mentions(r.Where.SQL, column) ||
+		slices.ContainsFunc(r.Columns, func(c ColumnRule) bool { return c.Name == column || dialect.Mentions(c.SQL, column) })
+}
+
 // keeps gives the target's names for source columns, if they all arrive with their values unchanged.
 func (r Rules) keeps(columns []string) ([]string, bool) {
 	names := make([]string, len(columns))

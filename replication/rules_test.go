@@ -241,3 +241,14 @@ func TestTablesWithNoPrimaryKey(t *testing.T) {
 		require.Empty(t, ownObjects(t, source))
 	})
 }
+
+func TestDroppedColumnStaysOutUnderAnotherName(t *testing.T) {
+	t.Parallel()
+	ctx, source, target := bounded(t), dbtest.Postgres(t), dbtest.SQLite(t)
+	source.Exec(t, `CREATE TABLE people (id int PRIMARY KEY, ssn text); INSERT INTO people VALUES (1, 'secret')`)
+	r := between(t, source, target, withRules("people", replication.Rules{Drop: []string{"ssn"}}))
+	require.NoError(t, r.Once(ctx))
+	source.Exec(t, `ALTER TABLE people RENAME ssn TO old_ssn; ALTER TABLE people ADD ssn bytea; UPDATE people SET ssn = 'sealed'`)
+	require.ErrorContains(t, r.Once(ctx), `"ssn", which is now another column`)
+	require.Equal(t, []string{"1"}, target.Strings(t, `SELECT * FROM people`))
+}

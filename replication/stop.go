@@ -207,7 +207,6 @@ func (t *Target) drain(ctx context.Context, s *store, records []*record) error {
 
 // release makes the tables the user's, and returns the state after that.
 func (t *Target) release(ctx context.Context, s *store, records []*record, abandon bool) (*state, error) {
-	lanes := lanesOf(records)
 	for {
 		st, err := s.read(ctx, nil)
 		if err != nil {
@@ -215,8 +214,9 @@ func (t *Target) release(ctx context.Context, s *store, records []*record, aband
 		}
 		// The records are picked again, since a renamed table's has moved.
 		chosen := st.where(func(r *record) bool {
-			return r.active() && slices.Contains(lanes, r.Capture.Lane) ||
-				!r.released() && slices.ContainsFunc(records, func(o *record) bool { return o.key() == r.key() })
+			return !r.released() && slices.ContainsFunc(records, func(o *record) bool {
+				return o.key() == r.key() || o.active() && o.Capture.Lane == r.Capture.Lane && o.Chosen == r.Chosen
+			})
 		})
 		last := !slices.ContainsFunc(st.own, func(r *record) bool { return r.active() && !slices.Contains(chosen, r) })
 		if len(chosen) == 0 {

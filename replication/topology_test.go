@@ -271,3 +271,20 @@ func TestLogCapGivesUpOnALaggingTarget(t *testing.T) {
 		require.Contains(t, fmt.Sprint(notes), "outgrew its cap")
 	})
 }
+
+func TestPartitionThatOneSourceDropsKeepsTheOthersRows(t *testing.T) {
+	t.Parallel()
+	ctx, target := bounded(t), dbtest.Postgres(t)
+	for _, shop := range []string{"keeps", "drops"} {
+		source := dbtest.Postgres(t)
+		source.Exec(t, `CREATE TABLE sales (id int PRIMARY KEY) PARTITION BY RANGE (id);
+			CREATE TABLE early PARTITION OF sales FOR VALUES FROM (0) TO (10); INSERT INTO sales VALUES (1)`)
+		r := between(t, source, target, withRules("*", replication.Rules{Origin: &engine.Share{Column: "shop", Value: shop}}))
+		require.NoError(t, r.Once(ctx))
+		if shop == "drops" {
+			source.Exec(t, `DROP TABLE early`)
+			require.NoError(t, r.Once(ctx))
+		}
+	}
+	require.Equal(t, []string{"keeps"}, target.Strings(t, `SELECT shop FROM sales`))
+}

@@ -108,7 +108,7 @@ func (t *Target) reached(ctx context.Context, g *goal, expectAll bool) (bool, er
 		switch since := r.since(&st.head); {
 		case r.obstacle() != nil:
 			obstacles = append(obstacles, g.store.tableError(r.Source.Name, r.obstacle()))
-		case r.Phase != phaseReplicating, !r.Position.IsZero(), len(r.Attached) > 0, since.Before(batch.Confirmed):
+		case r.Phase != phaseReplicating, r.owed(), since.Before(batch.Confirmed):
 			return false, nil
 		case since.Before(g.position):
 			behind = append(behind, r)

@@ -170,14 +170,26 @@ func (a *alteration) followColumns(ctx context.Context) error {
 		var err error
 		if actual := a.target.Column(c.Name); actual == nil {
 			err = a.addColumn(ctx, c)
-		} else {
-			err = a.followColumn(ctx, counterpart(a.old, c), *actual, c)
+		} else if err = a.followColumn(ctx, counterpart(a.old, c), *actual, c); err == nil {
+			err = a.followExpression(ctx, counterpart(a.old, c), *actual, c)
 		}
 		if err != nil {
 			return fmt.Errorf("column %s: %w", c.Name, err)
 		}
+		a.noteTightening(c)
 	}
 	return nil
+}
+
+// noteTightening lists what a column has gained and the target cannot be given, since its rows are still the old ones.
+func (a *alteration) noteTightening(c engine.Column) {
+	was, actual := counterpart(a.old, c), a.target.Column(c.Name)
+	if c.NotNull && (was == nil || !was.NotNull) && (actual == nil || !actual.NotNull) {
+		a.omitted.add(a.next, "NOT NULL of column %s, which came after the load", c.Name)
+	}
+	if c.Identity != "" && (was == nil || was.Identity == "") && (actual == nil || actual.Identity == "") {
+		a.omitted.add(a.next, "identity of column %s, which came after the load", c.Name)
+	}
 }
 
 // addColumn leaves the column NULL in existing rows: its default, worked out here, need not be what the source has.
@@ -207,20 +219,41 @@ func (a *alteration) followColumn(ctx context.Context, was *engine.Column, actua
 			return fmt.Errorf("%s cannot hold every %s: %w", c.Type, was.Type, engine.ErrNarrows)
 		}
 	}
+	var retyping string
 	if retype {
 		using, widens := conversion(actual, c)
 		if !widens {
 			return fmt.Errorf("it is %s in the target, and cannot become %s; alter it there", actual.Type, c.Type)
 		}
-		if hasDefault(actual) {
-			alter("DROP DEFAULT")
-		}
-		alter("TYPE " + c.Type + clause("COLLATE", c.Collation) + clause("USING", using))
+		retyping = clause("COLLATE", c.Collation) + clause("USING", using)
 	}
-	if _, err := a.exec(ctx, statements...); err != nil || !retype {
+	// A default that the user has given the target's column stays.
+	redefault := retype || was != nil && was.Default != c.Default && actual.Default == was.Default && actual.Identity == ""
+	if redefault && hasDefault(actual) {
+		alter("DROP DEFAULT")
+	}
+	if retype {
+		alter("TYPE " + c.Type + retyping)
+	}
+	if _, err := a.exec(ctx, statements...); err != nil || !redefault {
 		return err
 	}
 	return a.setDefault(ctx, a.next, c, &a.omitted)
+}
+
+// followExpression regenerates a column whose expression has changed by more than the names in it, which the target's
+// has followed already. Before version 17 that takes a new column.
+func (a *alteration) followExpression(ctx context.Context, was *engine.Column, actual, c engine.Column) error {
+	if was == nil || c.Generated == "" || actual.Generated == "" || c.Generated == was.Generated || c.Generated == actual.Generated {
+		return nil
+	}
+	if err := a.try(ctx, alterColumnSQL(a.next, c.Name, "SET EXPRESSION AS ("+c.Generated+")")); !lacking(err) {
+		return err
+	}
+	if _, err := a.exec(ctx, alterSQL(a.next, "DROP COLUMN "+engine.Quote(c.Name))); err != nil {
+		return err
+	}
+	return a.addColumn(ctx, c)
 }
 
 // conversion reports whether a column can take another type with nothing lost, and gives what follows USING.
@@ -254,32 +287,4 @@ func (a *alteration) followChecks(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (a *alteration) followPartitions(ctx context.Context) error {
-	if a.target.PartitionBy == "" {
-		return nil
-	}
-	// The root may have been renamed, so it is no part of what makes two partitions the same.
-	among := func(t *engine.Table, p engine.Partition, root engine.Name) bool {
-		if p.Parent == root {
-			p.Parent = t.Name
-		}
-		return slices.Contains(t.Partitions, p)
-	}
-	present := map[engine.Name]bool{}
-	for _, p := range a.target.Partitions {
-		present[p.Name] = true
-	}
-	var statements []string
-	for _, p := range slices.Backward(a.old.Partitions) {
-		if present[p.Name] && !among(a.next, p, a.old.Name) {
-			statements, present[p.Name] = append(statements, "DROP TABLE "+p.Name.SQL()), false
-		}
-	}
-	added := slices.DeleteFunc(slices.Clone(a.next.Partitions), func(p engine.Partition) bool {
-		return present[p.Name] || among(a.old, p, a.next.Name)
-	})
-	_, err := a.exec(ctx, append(statements, a.stock.partitions(a.next, added)...)...)
-	return err
 }
