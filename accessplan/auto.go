@@ -19,13 +19,13 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 	index, isIndex := p.ReadingType.(IndexReading)
 	switch {
 	case isIndex && len(index.over(t)) == 0:
-		return RangeScan(), "an index reading was asked for, but the table has no key", nil
+		return RangeScan(), "an index reading was asked for, but the table has no key with an index", nil
 	case p.ReadingType != nil:
 		return p.ReadingType, "it was asked for", nil
 	case small:
 		return RangeScan(), "the table fits in one chunk", nil
-	case t.Dialect == engine.SQLite && t.RowID == "" && len(t.Key) == 0:
-		return RangeScan(), "the table has no key and no readable rowid, so it cannot be divided", nil
+	case t.Dialect == engine.SQLite && t.RowID == "" && len(Index().over(t)) == 0:
+		return RangeScan(), "the table has no readable rowid and no key with an index, so it cannot be divided", nil
 	case t.Dialect == engine.SQLite && t.RowID == "":
 		return Index(), "the table has no readable rowid, and its key is indexed", nil
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/suggest"
 )
 
 // IndexReading divides a table into ordered ranges of an index. The boundaries come from the rows, so skewed values,
@@ -17,7 +18,7 @@ type IndexReading struct {
 }
 
 // Index reads through a B-tree index that starts with these columns. Without columns it reads by the key, and a table
-// that has none by RangeScan.
+// that has no indexed key by RangeScan.
 func Index(columns ...string) IndexReading { return IndexReading{columns: slices.Clone(columns)} }
 
 // Temporary lets AccessPlanner.Prepare make an index if the table has none that fits.
@@ -57,19 +58,23 @@ func (x IndexReading) Split(ctx context.Context, r Request) ([]Chunk, error) {
 	return o.split(ctx, r, cutter)
 }
 
+// over lists the columns to read by, if any. A key has no index if rules name it, or if only partitions have it.
 func (x IndexReading) over(t *engine.Table) []string {
-	if len(x.columns) == 0 {
+	switch {
+	case len(x.columns) > 0:
+		return x.columns
+	case len(t.Key) > 0 && (x.temporary || Index(t.Key...).fitting(t) != nil):
 		return t.Key
 	}
-	return x.columns
+	return nil
 }
 
 func (x IndexReading) validate(t *engine.Table) error {
 	columns := x.over(t)
 	for _, name := range columns {
 		if t.Column(name) == nil {
-			return fmt.Errorf("the index reading names column %q, but the table has only %s",
-				name, strings.Join(engine.Names(t.Columns), ", "))
+			return fmt.Errorf("the index reading names column %q, which the table does not have%s",
+				name, suggest.Hint(name, engine.Names(t.Columns)))
 		}
 	}
 	if len(columns) > 0 && !x.temporary && x.fitting(t) == nil {

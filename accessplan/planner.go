@@ -52,7 +52,7 @@ func (p AccessPlanner) Plan(ctx context.Context, t *engine.Table) (Plan, error) 
 }
 
 func (p AccessPlanner) plan(ctx context.Context, t *engine.Table) (Plan, error) {
-	if err := p.validate(t); err != nil {
+	if err := p.Check(t); err != nil {
 		return Plan{}, err
 	}
 	scopes, err := p.scopes()
@@ -99,7 +99,8 @@ func (p AccessPlanner) plan(ctx context.Context, t *engine.Table) (Plan, error) 
 	return plan, nil
 }
 
-func (p AccessPlanner) validate(t *engine.Table) error {
+// Check finds the settings that Plan would refuse for a table. It touches no database.
+func (p AccessPlanner) Check(t *engine.Table) error {
 	switch {
 	case p.Source == nil:
 		return errors.New("AccessPlanner.Source is required")

@@ -52,7 +52,7 @@ func (p AccessPlanner) prepare(ctx context.Context, t *engine.Table) error {
 	if !ok || !x.temporary || len(x.over(t)) == 0 || x.fitting(t) != nil {
 		return nil
 	}
-	if err := p.validate(t); err != nil {
+	if err := p.Check(t); err != nil {
 		return err
 	}
 	leaves, err := p.measure(ctx, t)

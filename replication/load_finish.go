@@ -64,6 +64,30 @@ func (t *tableLoad) complete(ctx context.Context) error {
 	})
 }
 
+// catchUp applies one more batch to a table whose indexes could not be built, since the source may have mended the rows
+// that stood in their way.
+func (t *tableLoad) catchUp(ctx context.Context) error {
+	endTurn, err := t.takeTurn(ctx)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	batch, since, err := t.beginFirstBatch(ctx)
+	if err != nil {
+		return err
+	}
+	defer batch.Close()
+	var position queue.Position
+	return t.save(ctx, engine.Write, func(w writer) (err error) {
+		position, err = t.applyFirstBatch(ctx, w, batch, since)
+		return err
+	}, func(e *edit, r *record) error {
+		r.Position, r.Attached = position, nil
+		e.head.saw(position)
+		return nil
+	})
+}
+
 // beginFirstBatch begins a batch in which the source table is as its record says.
 func (t *tableLoad) beginFirstBatch(ctx context.Context) (*queue.Batch, queue.Position, error) {
 	for {

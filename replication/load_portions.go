@@ -66,7 +66,7 @@ func (t *tableLoad) fillFromPortions(ctx context.Context, pointer accessplan.Clu
 	}
 	countUnstaged(len(p.Chunks) - len(p.staged))
 	for _, chunk := range t.chunks {
-		load := t.task(writing, func(ctx context.Context) error { return t.loadPortions(ctx, chunk.Number) })
+		load := t.task(writing, func(ctx context.Context) error { return t.loadStaged(ctx, chunk) })
 		_, loaded := t.marks[chunk.Number]
 		if _, staged := p.staged[chunk.Number]; staged {
 			if !loaded {
@@ -199,6 +199,21 @@ func (t *tableLoad) checkStaged(ctx context.Context) error {
 		return err
 	}
 	return t.do(ctx, planning, func(ctx context.Context) error { return p.SetOrigin(ctx, t.snapshot.Mark()) })
+}
+
+// loadStaged loads a chunk from its portions. They would keep a row that the target refuses even after the source has
+// mended it, so such a chunk is read anew if the log makes up for the later reading.
+func (t *tableLoad) loadStaged(ctx context.Context, chunk accessplan.Chunk) error {
+	err := t.loadPortions(ctx, chunk.Number)
+	if isRowError(err) && t.rec.captured() && t.repeatable() {
+		return t.copyChunk(ctx, chunk)
+	}
+	return err
+}
+
+func isRowError(err error) bool {
+	_, is := errors.AsType[*engine.RowError](err)
+	return is
 }
 
 func (t *tableLoad) loadPortions(ctx context.Context, chunk int) error {

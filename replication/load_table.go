@@ -58,6 +58,11 @@ func (t *tableLoad) advance(ctx context.Context) error {
 		}
 	}
 	t.doneReading()
+	if t.rec.Phase == phaseIndexing && t.rec.captured() && t.rec.LastError.Text != "" {
+		if err := t.do(ctx, writing, t.catchUp); err != nil {
+			return err
+		}
+	}
 	if t.rec.Phase == phaseLoading && (t.rec.captured() || t.rec.Load.staged()) {
 		if err := t.do(ctx, writing, t.complete); err != nil {
 			return t.explainPortions(ctx, err)
@@ -262,7 +267,12 @@ func (t *tableLoad) startAgain(ctx context.Context, why string, change func(*edi
 }
 
 func (t *tableLoad) fail(ctx context.Context, cause error) error {
+	// Without a log, only a new scan can show that the source has mended the row.
+	rescan := isRowError(cause) && t.rec.Load.Cluster != "" && !t.rec.captured()
 	err := t.save(ctx, engine.Write, nil, func(e *edit, r *record) error {
+		if rescan {
+			r.reload(&e.head, "its portions held a row that the target refused")
+		}
 		r.fail(&e.head, cause)
 		return nil
 	})
@@ -271,6 +281,10 @@ func (t *tableLoad) fail(ctx context.Context, cause error) error {
 	}
 	t.doneReading()
 	t.report(Failed, "")
+	if rescan {
+		pointer, _ := t.plan.Planner.ReadingType.(accessplan.ClusterPointer)
+		return errors.Join(cause, t.leavePortions(ctx, t.Source, pointer, t.rec))
+	}
 	return cause
 }
 

@@ -239,6 +239,12 @@ func alter(ctx context.Context, e *edit, rec, old *record, replacing bool) error
 		// It may be another table of the same name, whose column numbers mean something else.
 		from, to = withoutColumnIDs(from), withoutColumnIDs(to)
 	}
+	if old.Created {
+		// The rows that such a check excuses are about to be written again. The handover puts it back.
+		relaxed := *to
+		relaxed.Checks = slices.DeleteFunc(slices.Clone(to.Checks), func(c engine.Check) bool { return c.NotValid })
+		to = &relaxed
+	}
 	if replacing {
 		from, to = partRetyped(from, to)
 	}

@@ -146,6 +146,9 @@ func (t *tableLoad) examine(ctx context.Context, p mapper, st *state) error {
 	if err != nil {
 		return err
 	}
+	if err := t.plan.Planner.Check(m.Source); err != nil {
+		return err
+	}
 	t.rec, t.fresh = &record{Owner: t.owner, Place: t.source.Place, mapping: *m, Chosen: t.chosen}, true
 	if t.emptied {
 		t.rec.note(reloadNote + "the target's table was emptied or dropped during its load")

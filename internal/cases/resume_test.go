@@ -360,3 +360,32 @@ func TestForeignKeyComesOnceItsFailedParentIsLoaded(t *testing.T) {
 	finish(t, loading, source, target, replication.Config{})
 	requireSameCatalog(t, source, target, tableCatalog)
 }
+
+func TestRowThatWasMendedInTheSourceIsNotTakenFromItsPortion(t *testing.T) {
+	t.Parallel()
+	eachMode(t, func(t *testing.T, m mode) {
+		dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {
+			target, store := dbtest.SQLite(t), dbtest.SQLite(t)
+			makeOrders(t, source, 200)
+			target.Exec(t, `CREATE TABLE orders (id integer, region text, amount bigint CHECK (amount <> 1500), note text)`)
+			config := replication.Config{ReadingType: accessplan.ClusterPointer{Store: store.Engine}, ChunkRows: 60}
+			require.ErrorContains(t, m.run(between(t, source, target, config), bounded(t)), "id=150")
+			source.Exec(t, `UPDATE orders SET amount = 0 WHERE id = 150`)
+			finish(t, m, source, target, config)
+			assert.Empty(t, ownObjects(t, store))
+		})
+	})
+}
+
+func TestKeyThatCouldNotBeBuiltIsOnceTheSourceIsMended(t *testing.T) {
+	t.Parallel()
+	eachMode(t, func(t *testing.T, m mode) {
+		dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+			source.Exec(t, `CREATE TABLE people (code integer NOT NULL, name text); INSERT INTO people VALUES (1, 'Ann'), (2, 'Bob'), (2, 'Cy')`)
+			config := replication.Config{PerTable: replication.PerTable{"people": {Rules: replication.Rules{Key: []string{"code"}}}}}
+			require.ErrorContains(t, m.run(between(t, source, target, config), bounded(t)), "code=2")
+			source.Exec(t, `UPDATE people SET code = 3 WHERE name = 'Cy'`)
+			finish(t, m, source, target, config)
+		})
+	})
+}

@@ -324,3 +324,14 @@ func TestRouteThroughPgDump(t *testing.T) {
 		})
 	})
 }
+
+func TestReplacingACopyKeepsRowsThatItsChecksExcuse(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, `CREATE TABLE legacy (id integer PRIMARY KEY, n integer); INSERT INTO legacy VALUES (1, -1);
+		ALTER TABLE legacy ADD CONSTRAINT new_rule CHECK (n > 0) NOT VALID`)
+	for range 2 {
+		finish(t, loading, source, target, replication.Config{Replace: true})
+		requireSameCatalog(t, source, target, tableCatalog)
+	}
+}

@@ -233,19 +233,29 @@ func TestTextThatTheUsersTableCannotHoldNamesItsRow(t *testing.T) {
 func TestHugeValueTakesASmallMultipleOfItsSize(t *testing.T) {
 	t.Parallel()
 	const size = 50 << 20
-	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+	huge := strings.Repeat("0123456789abcdef", size/16-1) + "and its very end"
+	dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {
 		source.Exec(t, `CREATE TABLE files (id integer PRIMARY KEY, body text); INSERT INTO files SELECT n, 'small' FROM `+series(100))
-		require.NoError(t, between(t, source, target, replication.Config{}).Once(bounded(t)))
-		source.Exec(t, `UPDATE files SET body = $1 WHERE id = 50`, strings.Repeat("0123456789abcdef", size/16-1)+"and its very end")
+		captures := map[*dbtest.DB]bool{}
+		for _, dialect := range dialects {
+			follower := dbtest.New(t, dialect)
+			require.NoError(t, between(t, source, follower, replication.Config{}).Once(bounded(t)))
+			captures[follower], captures[dbtest.New(t, dialect)] = true, false
+		}
+		source.Exec(t, `UPDATE files SET body = $1 WHERE id = 50`, huge)
 
-		for copied, captures := range map[*dbtest.DB]bool{target: true, dbtest.New(t, target.Dialect): false} {
+		for copied, captures := range captures {
 			out, err := childJob{Source: source.URL, Target: copied.URL, Captures: captures}.command(t).Output()
 			require.NoError(t, err)
 			heap, err := strconv.Atoi(string(out))
 			require.NoError(t, err)
-			t.Logf("captures %t: the heap grew to %d MB", captures, heap>>20)
+			t.Logf("to %s, captures %t: the heap grew to %d MB", copied.Dialect, captures, heap>>20)
 			assert.Less(t, heap, 7*size)
-			dbtest.RequireEqual(t, source, copied)
+
+			var body string
+			require.NoError(t, copied.SQL.QueryRowContext(bounded(t), `SELECT body FROM files WHERE id = 50`).Scan(&body))
+			assert.Zero(t, strings.Compare(huge, body), "a value of %d bytes arrived", len(body))
+			assert.EqualValues(t, 99, copied.Int(t, `SELECT count(*) FROM files WHERE id <> 50 AND body = 'small'`))
 		}
 	})
 }
