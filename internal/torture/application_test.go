@@ -33,8 +33,8 @@ type application struct {
 	backends sync.Map
 	// turn keeps writers to SQLite from starving each other, so that a busy file is tablerelay's doing.
 	turn sync.Mutex
-	// commitNow ends the long transaction, which then closes the channel that it was sent.
-	commitNow chan chan struct{}
+	// commitNow, by the buffer that it wrote to, ends the long transaction, which closes the channel that it was sent.
+	commitNow [2]chan chan struct{}
 }
 
 // client is one connection of the application.
@@ -77,7 +77,7 @@ func (a *application) start(d dice) (stop func()) {
 	for range d.between(1, 3) {
 		repeat(pick(d, 20, 60, 200), (*client).transact)
 	}
-	if d.chance(80) {
+	if d.chance(80) || a.embedded {
 		repeat(400, func(c *client) { c.linger(ctx) })
 	}
 	if d.chance(80) {
@@ -124,6 +124,10 @@ func (c *client) transact() {
 	c.attempt(kinds[len(kinds)-1], func() error { return c.run(steps, (*sql.Tx).Commit) })
 }
 
+const writtenBufferSQL = `
+	SELECT count(*) FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+	WHERE l.pid = pg_backend_pid() AND l.mode = 'RowExclusiveLock' AND c.relname = 'log_1'`
+
 // linger commits a transfer long after it was written: on PostgreSQL, often after the buffers have flipped.
 func (c *client) linger(ctx context.Context) {
 	hold := c.millis(10, 150)
@@ -133,10 +137,16 @@ func (c *client) linger(ctx context.Context) {
 	var asked chan struct{}
 	c.attempt("long", func() error {
 		return c.run(c.transfer(0, 0), func(tx *sql.Tx) error {
+			buffer := 0
+			if c.source.Dialect == engine.Postgres {
+				if err := tx.QueryRowContext(c.ctx, writtenBufferSQL).Scan(&buffer); err != nil {
+					return err
+				}
+			}
 			select {
 			case <-ctx.Done():
 			case <-time.After(hold):
-			case asked = <-c.commitNow:
+			case asked = <-c.commitNow[buffer]:
 			}
 			return tx.Commit()
 		})
@@ -146,11 +156,11 @@ func (c *client) linger(ctx context.Context) {
 	}
 }
 
-// commitLate has the long transaction, if one is open, commit at this very moment.
-func (a *application) commitLate() bool {
+// commitLate has the long transaction, if one is open and has written to this buffer, commit at this very moment.
+func (a *application) commitLate(buffer int) bool {
 	done := make(chan struct{})
 	select {
-	case a.commitNow <- done:
+	case a.commitNow[buffer] <- done:
 		<-done
 		return true
 	default:

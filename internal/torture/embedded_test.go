@@ -133,8 +133,10 @@ type watchedConn struct {
 }
 
 func (c watchedConn) Write(message []byte) (int, error) {
-	if bytes.Contains(message, []byte(`TRUNCATE "tablerelay"."log_`)) && c.app.commitLate() {
-		c.count("commit just before a buffer is emptied")
+	for buffer := range c.app.commitNow {
+		if bytes.Contains(message, fmt.Appendf(nil, `TRUNCATE "tablerelay"."log_%d"`, buffer)) && c.app.commitLate(buffer) {
+			c.count("commit just before a buffer is emptied")
+		}
 	}
 	return c.Conn.Write(message)
 }

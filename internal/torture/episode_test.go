@@ -35,6 +35,9 @@ const (
 	loading     mode = "load"
 )
 
+// calm is a time without faults: the buffers flip and are emptied only in a process that lives for some seconds.
+const calm = 2500 * time.Millisecond
+
 // episode is one schema, one configuration and one series of faults, from empty databases to the cutover.
 type episode struct {
 	t     *testing.T
@@ -99,13 +102,17 @@ func runEpisode(t *testing.T, w *world, seed uint64) {
 		case n < 12 && e.mode == replicating:
 			e.awaitProgress()
 		case n < 16:
-			// The buffers flip and are emptied only in a process that lives for some seconds.
-			time.Sleep(2500 * time.Millisecond)
+			time.Sleep(calm)
 		default:
 			fault(d.fork())
 		}
 	}
 	e.traps.clear()
+	if e.mode == replicating && e.embedded && e.source.Dialect == engine.Postgres {
+		// Only here can a watchedConn strike.
+		e.awaitProgress()
+		time.Sleep(2 * calm)
+	}
 	writing := e.spawnWait(stopWriting)
 	require.NoError(t, e.finish(writing))
 
@@ -135,7 +142,8 @@ func (e *episode) setUp(d dice) {
 		s.proxy.Shape(link, link)
 	}
 
-	e.app = &application{episode: e, accounts: pick(d, 10, 100, 600), asynchronous: pick(d, 0, 30, 100), commitNow: make(chan chan struct{})}
+	e.app = &application{episode: e, accounts: pick(d, 10, 100, 600), asynchronous: pick(d, 0, 30, 100)}
+	e.app.commitNow = [2]chan chan struct{}{make(chan chan struct{}), make(chan chan struct{})}
 	e.app.ids.Store(int64(e.app.accounts))
 	if e.source.Dialect == engine.SQLite {
 		e.source.Exec(e.t, "PRAGMA journal_mode = WAL")
