@@ -204,6 +204,25 @@ func TestOnAClusterOfItsOwn(t *testing.T) {
 		require.Equal(t, int64(2), db.Int(t, `SELECT count(*) FROM app`), "what the consumer saw was not taken back")
 	})
 
+	t.Run("a crash repeats at most one package", func(t *testing.T) {
+		url := cluster.URL(t)
+		topic := created(t, dbtest.Open(t, url))
+		sub := subscribed(t, topic, "s", queue.Settings{PackageSize: 1})
+		enqueue(t, topic, "a", "b", "c", "d")
+		var got inbox
+		got.hook = func(context.Context, *queue.Package) error {
+			if len(got.all()) == 2 {
+				cluster.Crash(t)
+			}
+			return nil
+		}
+		require.Error(t, step(t, sub, got.handler()))
+		cluster.Restart(t)
+		sub.Topic.DB = dbtest.Open(t, url).Engine
+		require.NoError(t, step(t, sub, got.handler()))
+		require.Equal(t, []string{"a", "b", "c", "c", "d"}, got.all())
+	})
+
 	t.Run("a dump from a cluster that is further on", func(t *testing.T) {
 		ctx, db := t.Context(), dbtest.Postgres(t)
 		db.Exec(t, `DO $$ BEGIN FOR i IN 1..1000 LOOP PERFORM pg_current_xact_id(); ROLLBACK; END LOOP; END $$`)
