@@ -27,6 +27,9 @@ func (e *Engine) QueryAlone(ctx context.Context, each func(row []engine.Value) e
 	t := &tx{conn: pooled.Conn(), release: pooled.Release}
 	defer t.Rollback()
 
+	if majorVersion(t.conn) >= 17 {
+		script = "SET LOCAL transaction_timeout = 0;" + script
+	}
 	var batch pgconn.Batch
 	for _, statement := range statements(beginAlone + script + "\n;COMMIT") {
 		batch.ExecParams(statement, nil, nil, nil, []int16{pgtype.BinaryFormatCode})
