@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,13 +26,18 @@ func plotsOf(r reading) []plot {
 	if len(rates) > 0 && rates[0].span() == 0 {
 		rates = rates[1:]
 	}
+	// The curve is of the figure above it, which evens out the chunks.
+	throughput := slices.Clone(rates)
+	for i := range throughput {
+		throughput[i].rows, _ = recent(rates[:i+1])
+	}
 	return []plot{
 		plot{Title: "Latency", Hint: "The age of the oldest change that is not yet applied", Now: brief(r.Latency)}.
 			drawn(r.points, 1, seconds, func(p point) float64 { return p.latency.Seconds() }),
 		plot{Title: "Backlog", Hint: "Changes that are logged and not yet applied", Now: compact(float64(r.Backlog)), Unit: "changes"}.
 			drawn(r.points, 10, compact, func(p point) float64 { return float64(p.backlog) }),
 		plot{Title: "Throughput", Hint: "Rows loaded and changes applied", Now: compact(r.RowsPerSecond), Unit: "rows/s"}.
-			drawn(rates, 10, compact, func(p point) float64 { return p.rows / p.span().Seconds() }),
+			drawn(throughput, 10, compact, func(p point) float64 { return p.rows }),
 		plot{Title: "Processor load", Hint: "The share of time spent applying changes", Now: percent(r.Load)}.
 			drawn(rates, 1, percent, func(p point) float64 { return p.load }),
 	}
