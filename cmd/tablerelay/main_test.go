@@ -37,6 +37,7 @@ func TestBinary(t *testing.T) {
 	t.Run("killed under pgbench", func(t *testing.T) {
 		dbtest.Each(t, func(t *testing.T, target *dbtest.DB) { testKills(t, binary, target) })
 	})
+	t.Run("the manual's cutover", func(t *testing.T) { testCutover(t, binary) })
 	t.Run("signals", func(t *testing.T) { testSignals(t, binary) })
 }
 
