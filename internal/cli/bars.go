@@ -16,7 +16,7 @@ const (
 	// which wait their turn never crowd out those at work.
 	mostBars        = 12
 	mostWaitingBars = 4
-	nameWidth       = 28
+	nameWidth       = 32
 )
 
 // barView is what a bar shows.

@@ -120,8 +120,8 @@ func (a *app) folds(o *compressOptions, db database, filed []config.Compression)
 	}
 	for _, c := range filed {
 		c = c.With(o.flags)
-		if c.KeyFigures == nil || c.Timestamp == "" {
-			return nil, fmt.Errorf("%s needs key-figures and a timestamp, as flags or in the file", c.Table)
+		if c.Dimensions == nil || c.KeyFigures == nil || c.Timestamp == "" {
+			return nil, fmt.Errorf("%s needs dimensions, key-figures and a timestamp, as flags or in the file", c.Table)
 		}
 		settings, shown := c.Config(), time.Now()
 		settings.Progress = func(r compression.Report) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -20,6 +21,8 @@ type options struct {
 	tables           []string
 	// given holds the other flags as a file would.
 	given config.File
+	// file is the file with the flags laid over it, once settings has read it.
+	file *config.File
 
 	// acting says that --table names the tables to act on, and does not choose those to copy.
 	acting bool
@@ -143,7 +146,25 @@ func (o *options) settings() (file *config.File, err error) {
 	if file.Override(given); len(file.Sources) == 0 {
 		return nil, errors.New("no source: give --source URL, or a --config file that names one")
 	}
+	o.file = file
 	return file, nil
+}
+
+// distributeAsFiled fills in the flags about a distributed load that the command has and was not given.
+func distributeAsFiled(flags *pflag.FlagSet, filed config.Distribution) (err error) {
+	fill := func(name, value string, inFile bool) {
+		if flag := flags.Lookup(name); inFile && flag != nil && !flag.Changed {
+			err = errors.Join(err, flag.Value.Set(value))
+		}
+	}
+	fill("distributed", "true", filed.Distributed)
+	// One file serves the workers, and also a load that does without them.
+	if on := flags.Lookup("distributed"); on == nil || on.Value.String() == "true" {
+		fill("jobs", filed.Jobs.Address, filed.Jobs.Address != "")
+		fill("jobs-schema", filed.JobsSchema, filed.JobsSchema != "")
+		fill("takeover", time.Duration(filed.Takeover).String(), filed.Takeover != 0)
+	}
+	return err
 }
 
 // optionalBool adds a flag that stays nil unless it is given, so that --flag=false can override the file.

@@ -3,8 +3,10 @@ package cli_test
 import (
 	"net"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -25,7 +27,9 @@ func closedPort(t *testing.T) string {
 
 func TestUsageErrors(t *testing.T) {
 	t.Parallel()
-	on := between(dbtest.SQLite(t), dbtest.SQLite(t))
+	source := dbtest.SQLite(t)
+	stockShop(t, source)
+	on := between(source, dbtest.SQLite(t))
 	for want, args := range map[string][]string{
 		"Did you mean this?":          {"replicat"},
 		"no source":                   {"load"},
@@ -45,6 +49,9 @@ func TestUsageErrors(t *testing.T) {
 		"read the configuration":      {"load", "--config", filepath.Join(t.TempDir(), "none.yaml")},
 		"tablerelay.yaml: line 2":     {"load", "--config", writeConfig(t, "name: a\nsorce: b")},
 		`did you mean "peek"?`:        {"queue", "peak"},
+		`did you mean "restore"?`:     {"compress", "restor"},
+		"repeat --table":              on("load", "--table", "a,b"),
+		"write [a, b]":                on("load", "--config", writeConfig(t, "tables: a, b")),
 	} {
 		r := run(t, args...)
 		assert.Equal(t, 2, r.status, args)
@@ -69,7 +76,8 @@ func TestBadInputChangesNothing(t *testing.T) {
 			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--table", "ordrs")...), `did you mean "orders"?`)
 			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--where", "ordrs=true")...), `did you mean "orders"?`)
 			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--where", "orders=regio = 'EU'")...), "regio")
-			assert.Contains(t, refuse(t, between(source, filled)(command)...), "--replace")
+			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--key", "orders=idd")...), `did you mean "id"?`)
+			assert.Regexp(t, `"--replace"\n`, refuse(t, between(source, filled)(command)...))
 			assert.Regexp(t, "own (source|target)|itself", refuse(t, between(source, source)(command, "--replace")...))
 		}
 		assert.Contains(t, refuse(t, between(nowhere, filled)("status")...), "no such file")
@@ -81,6 +89,48 @@ func TestBadInputChangesNothing(t *testing.T) {
 		succeed(t, between(source, filled)("load", "--replace")...)
 		dbtest.RequireEqual(t, source, filled)
 	})
+}
+
+func TestErrorsAreWordedForTheCommandLine(t *testing.T) {
+	t.Parallel()
+	source := dbtest.Postgres(t)
+	stockShop(t, source)
+	assert.Contains(t, refuse(t, between(source, dbtest.SQLite(t))("check", "--where", "orders=regio = 'EU'")...), `.region"`)
+	assert.Contains(t, refuse(t, "compress", "--source", source.URL, "--table", "orders", "--dimensions", "id",
+		"--key-figures", "totl", "--timestamp", "region"), "--key-figures names")
+
+	address, err := url.Parse(source.URL)
+	require.NoError(t, err)
+	address.Path, address.RawQuery = "/shopp", "sslmode=prefer"
+	said := refuse(t, "plan", "--source", address.String())
+	assert.Contains(t, said, `"shopp" does not exist`)
+	assert.NotContains(t, said, "TLS")
+}
+
+func TestLibpqsVariablesAndFiles(t *testing.T) {
+	cluster := pgtest.Start(t)
+	source := dbtest.Open(t, cluster.URL(t))
+	database := source.Strings(t, `SELECT current_database()`)[0]
+	source.Exec(t, `CREATE TABLE orders (id integer); CREATE ROLE app LOGIN PASSWORD 'p@ss/w'; GRANT SELECT ON orders TO app`)
+	require.NoError(t, os.WriteFile(filepath.Join(cluster.Server.DataDir(), "pg_hba.conf"), []byte("host all all 127.0.0.1/32 scram-sha-256"), 0o600))
+	cluster.Restart(t)
+	port := strconv.Itoa(cluster.Server.Port())
+
+	t.Setenv("PGSERVICEFILE", writeConfig(t, "[shop]\nhost=127.0.0.1\nuser=app\nport="+port+"\ndbname="+database))
+	t.Setenv("PGPASSFILE", writeConfig(t, ""))
+	t.Setenv("PGPASSWORD", "")
+	assert.Contains(t, refuse(t, "plan", "--source", "service=shop"), "password authentication failed")
+	assert.Contains(t, refuse(t, "plan", "--source", "service=shopp"), "is not in PGSERVICEFILE")
+
+	t.Setenv("PGPASSFILE", writeConfig(t, "127.0.0.1:"+port+":*:app:p@ss/w"))
+	assert.Contains(t, succeed(t, "plan", "--source", "service=shop"), "public.orders")
+
+	for name, value := range map[string]string{
+		"PGPASSFILE": writeConfig(t, ""), "PGPASSWORD": "p@ss/w", "PGHOST": "127.0.0.1", "PGPORT": port, "PGUSER": "app", "PGDATABASE": database,
+	} {
+		t.Setenv(name, value)
+	}
+	assert.Contains(t, succeed(t, "plan", "--source", "postgres://"), "public.orders")
 }
 
 func TestMissingPrivilege(t *testing.T) {
@@ -165,6 +215,7 @@ func TestHelpAndCompletion(t *testing.T) {
 	}
 	assert.GreaterOrEqual(t, visit(), 23)
 	assert.Contains(t, succeed(t, "__complete", "load", "--reading-type", ""), "auto\nrange-scan\nindex\ncluster-pointer\n")
+	assert.Equal(t, ":4\n", succeed(t, "__complete", "load", "--table", ""), "a table's name is not completed as a file's")
 	assert.Contains(t, succeed(t, "completion", "bash"), "tablerelay")
 	assert.Contains(t, succeed(t, "--version"), "tablerelay version")
 }

@@ -3,15 +3,20 @@ package cli
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/config"
 	"github.com/tablerelay/tablerelay/replication"
 )
 
@@ -41,6 +46,56 @@ func TestBarsOfManyTables(t *testing.T) {
 	assert.Nil(t, c.bars)
 	assert.Equal(t, tables, strings.Count(stderr.String(), ": loaded 10 rows"), "no line is lost with the bars")
 	assert.Regexp(t, `^Loaded 500 tables, 5,000 rows, into there .*\n  t0, t1, .* and 495 more: left out: its trigger\n$`, stdout.String())
+}
+
+func TestAnInterruptedSummaryCountsUnfinishedTables(t *testing.T) {
+	var stdout, stderr bytes.Buffer
+	p := newProgress(newConsole(&stdout, &stderr, nil))
+	p.report(replication.Progress{State: replication.Loading, TotalRows: 10})
+	p.report(replication.Progress{State: replication.Loading, TotalRows: 10, Rows: 4})
+	p.summarize("there")
+	assert.Contains(t, stdout.String(), "Loaded 0 of 1 table, 4 rows so far, into there")
+}
+
+func TestTheManualNamesEveryCommandAndFlag(t *testing.T) {
+	commands, err := os.ReadFile("../../docs/commands.md")
+	require.NoError(t, err)
+	configuration, err := os.ReadFile("../../docs/configuration.md")
+	require.NoError(t, err)
+	var visit func(*cobra.Command)
+	visit = func(command *cobra.Command) {
+		name := strings.TrimPrefix(command.CommandPath(), "tablerelay ")
+		assert.True(t, bytes.Contains(commands, []byte("`"+name)), "the command %s", name)
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+			// The flags of compress are described as the file's keys.
+			asKey := name == "compress" && bytes.Contains(configuration, []byte("`"+flag.Name+"`"))
+			assert.True(t, asKey || regexp.MustCompile("--"+flag.Name+"[ `]").Match(commands), "%s --%s", name, flag.Name)
+		})
+		for _, sub := range command.Commands() {
+			visit(sub)
+		}
+	}
+	visit(new(app).rootCommand())
+}
+
+func TestTheFileFillsInTheFlagsOfADistributedLoad(t *testing.T) {
+	filed := config.Distribution{Jobs: config.Database{Address: "postgres://h/jobs"}, JobsSchema: "river", Takeover: config.Duration(time.Minute)}
+	fill := func(command *cobra.Command, args ...string) (values []string) {
+		require.NoError(t, command.ParseFlags(args))
+		require.NoError(t, distributeAsFiled(command.Flags(), filed))
+		for _, name := range []string{"distributed", "jobs", "jobs-schema", "takeover"} {
+			if flag := command.Flag(name); flag != nil {
+				values = append(values, flag.Value.String())
+			}
+		}
+		return values
+	}
+	a := new(app)
+	assert.Equal(t, []string{"postgres://h/jobs", "river"}, fill(a.workerCommand()))
+	assert.Equal(t, []string{"true", "postgres://h/jobs", "mine", "1m0s"}, fill(a.loadCommand(), "--distributed", "--jobs-schema", "mine"))
+	filed.Distributed = true
+	assert.Equal(t, []string{"true", "postgres://h/jobs", "river", "1m0s"}, fill(a.replicateCommand()))
+	assert.Equal(t, []string{"false", "", ""}, fill(a.loadCommand(), "--distributed=false")[:3])
 }
 
 func TestDemoNoticesAWrongCopy(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -15,8 +14,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
-
+	"github.com/tablerelay/tablerelay/internal/config"
 	"github.com/tablerelay/tablerelay/replication"
 	"github.com/tablerelay/tablerelay/replication/monitor"
 )
@@ -24,27 +22,11 @@ import (
 // tokenVariable holds the dashboard's token. A flag would show it in the list of processes.
 const tokenVariable = "TABLERELAY_TOKEN"
 
-// withDashboard gives a command the --listen flag, and returns its work with the dashboard served meanwhile.
-func (a *app) withDashboard(command *cobra.Command, work func(context.Context, relays) error) func(context.Context, relays) error {
-	address := command.Flags().String("listen", "", "serve the dashboard and metrics at `ADDR`; :8080 means loopback")
-	return func(ctx context.Context, all relays) error {
-		if *address != "" {
-			stop, err := a.serveDashboard(ctx, *address, all)
-			if err != nil {
-				return fmt.Errorf("--listen: %w", err)
-			}
-			defer stop()
-		}
-		return work(ctx, all)
-	}
-}
-
-func (a *app) serveDashboard(ctx context.Context, address string, all relays) (stop func(), err error) {
-	host, port, err := net.SplitHostPort(address)
-	if err != nil {
-		return nil, errors.New("give :PORT or HOST:PORT, such as :8080")
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port))
+// serveDashboard serves the dashboard until stop is called.
+func (a *app) serveDashboard(ctx context.Context, dashboard config.Dashboard, all relays) (stop func(), err error) {
+	host := dashboard.Address.Host
+	address := net.JoinHostPort(cmp.Or(host, "127.0.0.1"), dashboard.Address.Port)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
@@ -57,7 +39,7 @@ func (a *app) serveDashboard(ctx context.Context, address string, all relays) (s
 	for _, r := range all {
 		replicators = append(replicators, r.Replicator)
 	}
-	m, err := monitor.New(monitor.Config{Token: token}, replicators...)
+	m, err := monitor.New(dashboard.Config(token), replicators...)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}

@@ -81,6 +81,18 @@ func TestListenTakesItsTokenFromTheEnvironment(t *testing.T) {
 	assert.Equal(t, 403, d.ask(t, "POST", "suspend?target=1", "", ""))
 }
 
+func TestListenFromTheFile(t *testing.T) {
+	t.Parallel()
+	source := dbtest.SQLite(t)
+	stockShop(t, source)
+	on := between(source, dbtest.SQLite(t))
+	assert.Contains(t, refuse(t, on("replicate", "--config", writeConfig(t, "listen: {address: ':0', red-after: 1s}"))...), "(1s) cannot be less")
+
+	file := writeConfig(t, "listen: :0")
+	assert.NotContains(t, run(t, on("replicate", "--once", "--config", file)...).stderr, "dashboard")
+	start(t, on("replicate", "--config", file)...).await(t, "dashboard: http://127.0.0.1:")
+}
+
 func TestListenFailsBeforeAnythingChanges(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)

@@ -72,6 +72,10 @@ func (p *progress) report(news replication.Progress) {
 		p.tables[news.Table] = t
 	}
 	t.found = min(t.found, news.Rows)
+	if t.RowsPerSecond == 0 && news.RowsPerSecond > 0 {
+		// The time that it waited for its turn is not its own.
+		t.began = now.Add(-time.Duration(float64(news.Rows-t.found) / news.RowsPerSecond * float64(time.Second)))
+	}
 	entered := t.State != news.State
 	t.Progress = news
 	p.setUnderWay(t, news.State == replication.Loading || news.State == replication.Indexing)
@@ -151,19 +155,19 @@ func (p *progress) summarize(target string) {
 	var lines []string
 	var loaded, rows, copied int64
 	for _, t := range p.tables {
-		if t.State == replication.Loaded {
-			loaded, rows, copied = loaded+1, rows+t.Rows, copied+t.Rows-t.found
+		if rows, copied = rows+t.Rows, copied+t.Rows-t.found; t.State == replication.Loaded {
+			loaded++
 		}
 	}
 	if p.underWay > 0 {
 		p.ended = time.Now()
 	}
 	if took := p.ended.Sub(p.began); len(p.tables) > 0 {
-		tables := count(loaded, "table")
+		amount := count(loaded, "table") + ", " + count(rows, "row")
 		if all := int64(len(p.tables)); loaded < all {
-			tables = fmt.Sprintf("%d of %s", loaded, count(all, "table"))
+			amount = fmt.Sprintf("%d of %s, %s so far", loaded, count(all, "table"), count(rows, "row"))
 		}
-		line := fmt.Sprintf("%sLoaded %s, %s, into %s in %s", p.prefix, tables, count(rows, "row"), target, brief(took))
+		line := fmt.Sprintf("%sLoaded %s, into %s in %s", p.prefix, amount, target, brief(took))
 		if copied > 0 && took > 0 {
 			line += fmt.Sprintf(" (%s)", rate(float64(copied)/took.Seconds()))
 		}

@@ -36,11 +36,7 @@ func needSubcommand(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return command.Help()
 	}
-	var names []string
-	for _, sub := range command.Commands() {
-		names = append(names, sub.Name())
-	}
-	return fmt.Errorf("unknown command %q%s", args[0], choices(args[0], names))
+	return fmt.Errorf("unknown command %q%s", args[0], choices(args[0], subcommands(command)))
 }
 
 // choices ends an error about a name with the nearest one, or else with all.

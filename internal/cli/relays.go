@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -52,6 +54,9 @@ func (a *app) withRelays(o *options, work func(context.Context, relays) error, a
 		if err := checkRoutes(file, o.sourceOnly); err != nil {
 			return err
 		}
+		if err := distributeAsFiled(command.Flags(), file.Distribution); err != nil {
+			return err
+		}
 		dbs := &databases{tolerant: o.tolerant}
 		defer dbs.close()
 
@@ -73,8 +78,23 @@ func (a *app) withRelays(o *options, work func(context.Context, relays) error, a
 			}
 			all = append(all, r)
 		}
-		return work(ctx, all)
+		return explainCommas(work(ctx, all), o.tables, file.Tables)
 	}
+}
+
+// explainCommas adds to the error about a table that was not found, where its name looks like a list.
+func explainCommas(err error, flagged, filed []string) error {
+	if !errors.Is(err, engine.ErrNotFound) && !errors.Is(err, replication.ErrUnknownTable) {
+		return err
+	}
+	blamed := func(name string) bool { return strings.Contains(name, ",") && strings.Contains(err.Error(), name) }
+	switch {
+	case slices.ContainsFunc(flagged, blamed):
+		return fmt.Errorf("%w; for several tables, repeat --table", err)
+	case slices.ContainsFunc(filed, blamed):
+		return fmt.Errorf("%w; for several tables, write [a, b]", err)
+	}
+	return err
 }
 
 func checkRoutes(file *config.File, sourceOnly bool) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/config"
 	"github.com/tablerelay/tablerelay/internal/retry"
 	"github.com/tablerelay/tablerelay/replication"
 )
@@ -19,6 +20,7 @@ func (a *app) replicateCommand() *cobra.Command {
 	var o options
 	var d distribution
 	var once bool
+	var listen config.Address
 	command := &cobra.Command{
 		Use:   "replicate",
 		Short: "Copy tables, then keep the copies current",
@@ -35,13 +37,26 @@ so the same command carries on; "tablerelay stop" ends that for good.`,
 	flags.BoolVar(&once, "once", false, "apply all that was committed before the start, and exit")
 	flags.Func("interval", "apply changes every `DURATION`, such as 5m (default: as they come)", o.given.Interval.Set)
 	flags.Func("cron", "apply changes on a cron `SCHEDULE`, such as \"0 2 * * *\"", o.given.Cron.Set)
+	flags.Func("listen", "serve the dashboard and metrics at `ADDR`; :8080 means loopback", listen.Set)
 	command.MarkFlagsMutuallyExclusive("interval", "cron")
-	command.RunE = a.withRelays(&o, a.withDashboard(command, func(ctx context.Context, all relays) error {
+	command.RunE = a.withRelays(&o, func(ctx context.Context, all relays) error {
+		// The file's address is not for --once, which may run beside a replicator that has the port.
+		dashboard := o.file.Listen
+		if once || listen.Port != "" {
+			dashboard.Address = listen
+		}
+		if dashboard.Address.Port != "" {
+			stop, err := a.serveDashboard(ctx, dashboard, all)
+			if err != nil {
+				return fmt.Errorf("--listen: %w", err)
+			}
+			defer stop()
+		}
 		if once {
 			return a.replicateOnce(ctx, all)
 		}
 		return a.replicate(ctx, all)
-	}), d.coordinate)
+	}, d.coordinate)
 	d.addFlags(command)
 	return command
 }

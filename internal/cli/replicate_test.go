@@ -130,7 +130,7 @@ func TestLifecycle(t *testing.T) {
 		replicator = start(t, on("replicate", "--interval", "1h")...)
 		replicator.await(t, "live: ")
 		source.Exec(t, `INSERT INTO customers VALUES (2, 'Bob')`)
-		succeed(t, on("stop", "--all")...)
+		assert.Equal(t, result{stdout: "Stopped all tables. The copy is yours.\n"}, run(t, on("stop", "--all")...))
 		assert.Contains(t, replicator.wait(t).stdout, "Every table has been stopped")
 		dbtest.RequireEqual(t, source, target)
 		assert.Zero(t, ownObjects(t, source))

@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tablerelay/tablerelay/internal/suggest"
 )
 
 // The exit statuses.
@@ -20,6 +22,9 @@ const (
 
 // differencesError says that the command did its work and found differences.
 type differencesError struct{ error }
+
+// Help lists the commands in the order in which they are needed.
+func init() { cobra.EnableCommandSorting = false }
 
 // app is what the commands share.
 type app struct {
@@ -55,7 +60,7 @@ func Execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		err = errors.New("interrupted; run the same command again to carry on")
 	}
 	a.endBars()
-	a.say("%s: %v", command.CommandPath(), err)
+	a.say("%s: %s", command.CommandPath(), explain(err, command.Flags()))
 	if errors.As(err, new(differencesError)) {
 		return exitDifferences
 	}
@@ -79,6 +84,7 @@ Exit status: 0 done, 1 verify found differences, 2 any error.`,
 	}
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "log every step")
 	root.SetFlagErrorFunc(explainFlagError)
+	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
 
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -123,5 +129,15 @@ func noArguments(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
+	if hint := suggest.Hint(args[0], subcommands(command)); hint != "" {
+		return errors.New("unknown command" + hint)
+	}
 	return fmt.Errorf(`it takes only flags, and a value with spaces needs quotes; see "%s --help"`, command.CommandPath())
+}
+
+func subcommands(command *cobra.Command) (names []string) {
+	for _, sub := range command.Commands() {
+		names = append(names, sub.Name())
+	}
+	return names
 }

@@ -74,8 +74,13 @@ func (a *app) wait(ctx context.Context, all relays) error {
 			for pause := patience; retry.Sleep(looking, pause) == nil; pause = min(2*pause, time.Minute) {
 				statuses, err := r.Status(looking)
 				for _, s := range statuses {
-					if err == nil && !s.Running && !told[s.Target] {
-						told[s.Target] = true
+					if err != nil || s.Running || told[s.Target] {
+						continue
+					}
+					// Until it has its first table, a replicator that is starting cannot be seen.
+					if told[s.Target] = true; len(s.Tables) == 0 {
+						a.say(`waiting for "tablerelay replicate" to begin with %s`, s.Target)
+					} else {
 						a.say(`no replicator is running for %s; waiting for one. Start "tablerelay replicate".`, s.Target)
 					}
 				}

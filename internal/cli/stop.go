@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"log/slog"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +23,9 @@ For a cutover, halt the application's writes first.`,
   tablerelay stop --source postgres://app@db/shop --target sqlite:lost.db --all --abandon`,
 		RunE: a.withRelays(&o, func(ctx context.Context, all relays) error {
 			stop.Tables, stop.All = o.tables, len(o.tables) == 0
+			if !stop.Abandon && a.terminal {
+				a.say("applying the backlog, then handing over the copy")
+			}
 			if err := all.control(func(r *relay) error { return r.Stop(ctx, stop) }); err != nil {
 				return err
 			}
@@ -30,6 +34,10 @@ For a cutover, halt the application's writes first.`,
 			} else {
 				a.print("Stopped %s. The copy is yours.", o.named())
 			}
+			return nil
+		}, func(_ context.Context, _ *relay, to *route) error {
+			// That a running replicator applies the backlog is the usual case, and no news.
+			to.config.Logger = slog.New(logLines{app: a, least: slog.LevelWarn})
 			return nil
 		}),
 	}

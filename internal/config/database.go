@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -57,7 +58,7 @@ func ParseDatabase(text, dir string) (Database, error) {
 	}
 	config, err := pgconn.ParseConfig(text)
 	if err != nil {
-		return Database{}, errBadPostgres
+		return Database{}, whyUnparsed(err)
 	}
 	for name := range config.RuntimeParams {
 		if !parameterName.MatchString(name) {
@@ -71,6 +72,18 @@ func ParseDatabase(text, dir string) (Database, error) {
 	return Database{Dialect: engine.Postgres, Label: label, Address: text}, nil
 }
 
+// whyUnparsed gives the cause in words of our own, since the driver's may quote the password.
+func whyUnparsed(err error) error {
+	switch text := err.Error(); {
+	case strings.Contains(text, "failed to read service"):
+		return errors.New("the service that it names is not in PGSERVICEFILE or ~/.pg_service.conf, or that file cannot be read")
+	case strings.Contains(text, "failed to configure TLS"):
+		return errors.New("its sslmode is not one of disable, allow, prefer, require, verify-ca and verify-full, " +
+			"or a certificate or key that it names cannot be read")
+	}
+	return errBadPostgres
+}
+
 func parseSQLite(path, dir string) (Database, error) {
 	switch {
 	case path == "", strings.Contains(path, "://"):
@@ -79,6 +92,12 @@ func parseSQLite(path, dir string) (Database, error) {
 		return Database{}, errors.New("an in-memory SQLite database would be gone when the command ends; name a file")
 	case strings.Contains(path, "?"):
 		return Database{}, errors.New("sqlite: takes the path of a file, with no ?options")
+	case strings.HasPrefix(path, "~/"): // no shell expands it after "sqlite:"
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return Database{}, err
+		}
+		path = filepath.Join(home, path[1:])
 	case !filepath.IsAbs(path):
 		path = filepath.Join(dir, path)
 	}

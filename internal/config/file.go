@@ -19,6 +19,8 @@ type File struct {
 	Limits
 	AllowPublished *bool `yaml:"allow-published"`
 
+	Listen Dashboard `yaml:"listen"`
+	Distribution
 	Compress []Compression `yaml:"compress"`
 
 	flags *File
@@ -71,6 +73,14 @@ type Limits struct {
 	RowsPerSecond  Count `yaml:"rows-per-second"`
 	BytesPerSecond Size  `yaml:"bytes-per-second"`
 	LogCap         Size  `yaml:"log-cap"`
+}
+
+// Distribution shares loads among machines.
+type Distribution struct {
+	Distributed bool     `yaml:"distributed"`
+	Jobs        Database `yaml:"jobs"`
+	JobsSchema  string   `yaml:"jobs-schema"`
+	Takeover    Duration `yaml:"takeover"`
 }
 
 // Read reads a file, with variables from the environment.

@@ -162,6 +162,7 @@ func TestLabels(t *testing.T) {
 	t.Setenv("PGHOST", "ambient")
 	t.Setenv("PGPORT", "5432")
 	t.Setenv("PGDATABASE", "")
+	t.Setenv("HOME", "/home/ann")
 	for address, want := range map[string]string{
 		"postgres://u:hunter2@h/d":                       "postgres://h:5432/d",
 		"postgresql://u:hunter%402@[::1]:6/d":            "postgres://[::1]:6/d",
@@ -171,6 +172,7 @@ func TestLabels(t *testing.T) {
 		"postgres:///d":                                  "postgres://ambient:5432/d",
 		"service=shop":                                   "postgres://served:7/s",
 		"sqlite:a.db":                                    "sqlite:/in/a.db",
+		"sqlite:~/a.db":                                  "sqlite:/home/ann/a.db",
 		"sqlite://a.db":                                  "sqlite:/in/a.db",
 		"sqlite:///x/../a.db":                            "sqlite:/a.db",
 	} {
