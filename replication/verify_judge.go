@@ -45,7 +45,7 @@ type version struct {
 func (j *judge) judgeAll(ctx context.Context, suspects *piles) error {
 	var repairErr error
 	flush := func() {
-		if len(j.wrong) > 0 && (repairErr == nil || refused(ctx, repairErr)) {
+		if len(j.wrong) > 0 && (repairErr == nil || repairRefused(ctx, repairErr)) {
 			repairErr = cmp.Or(j.mend(ctx, j.wrong), repairErr)
 		}
 		j.wrong, j.wrongBytes = nil, 0

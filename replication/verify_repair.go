@@ -27,7 +27,7 @@ const (
 func (c *comparison) mend(ctx context.Context, wrong []*keyRows) error {
 	err := c.rewrite(ctx, wrong)
 	*c.rewrote = *c.rewrote || err == nil
-	if !refused(ctx, err) {
+	if !repairRefused(ctx, err) {
 		return err
 	}
 	extra := slices.DeleteFunc(slices.Clone(wrong), func(k *keyRows) bool { return k.sourceKey != "" })
@@ -38,8 +38,8 @@ func (c *comparison) mend(ctx context.Context, wrong []*keyRows) error {
 	return cmp.Or(c.mend(ctx, extra), c.mend(ctx, others))
 }
 
-// refused reports whether a repair failed for a cause that other rows may not share.
-func refused(ctx context.Context, err error) bool {
+// repairRefused reports whether a repair failed for a cause that other rows may not share.
+func repairRefused(ctx context.Context, err error) bool {
 	return err != nil && isTablesOwn(ctx, err) && !errors.As(err, new(unsettledError))
 }
 

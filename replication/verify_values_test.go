@@ -2,7 +2,7 @@ package replication_test
 
 import (
 	"fmt"
-	"strings"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -156,24 +156,45 @@ func TestVerifyKnowsWhatSQLiteValuesBecome(t *testing.T) {
 
 func TestVerifyAcrossTypes(t *testing.T) {
 	t.Parallel()
-	columns := []struct{ from, to, value string }{
+	type column struct{ from, to, value string }
+	// A wider column takes values as the server reads their text, and one that a rule asks for as we encode them.
+	wider := []column{
 		{"integer", "bigint", `5`}, {"integer", "numeric(12,2)", `5`}, {"bigint", "numeric", `5`}, {"numeric(4,1)", "numeric(8,3)", `1.5`},
-		{"numeric(4,2)", "numeric", `1.5`}, {"real", "double precision", `0.1`}, {"varchar(3)", "text", `'a '`}, {"char(3)", "text", `'a'`},
-		{"timestamp(0)", "timestamp", `'2024-01-02 03:04'`}, {"date", "timestamp", `'2024-01-02'`}, {"integer", "double precision", `5`},
+		{"numeric(4,2)", "numeric", `1.5`}, {"real", "double precision", `0.1`}, {"varchar(3)", "text", `'a '`},
+		{"timestamp(0)", "timestamp", `'2024-01-02 03:04'`},
+	}
+	others := []column{
+		{"char(3)", "text", `'a'`}, {"char(2)", "char(4)", `'a'`}, {"date", "timestamp", `'2024-01-02'`}, {"integer", "double precision", `5`},
 		{"boolean", "text", `true`}, {"timestamptz", "text", `'2024-01-02 03:04+02'`}, {"float8", "text", `1e20`}, {"real", "text", `0.1`},
 		{"uuid", "text", `'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'`}, {"jsonb", "json", `'{"a":1}'`}, {"json", "jsonb", `'{"a":1}'`},
-		{"integer[]", "bigint[]", `'{1}'`}, {"char(2)", "char(4)", `'a'`}, {"inet", "text", `'10.0.0.1'`}, {"text", "integer", `'7'`},
+		{"integer[]", "bigint[]", `'{1}'`}, {"inet", "text", `'10.0.0.1'`}, {"text", "integer", `'7'`},
 	}
 	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
 	config := replication.Config{PerTable: replication.PerTable{}}
-	var script strings.Builder
-	for _, c := range columns {
-		name := strings.NewReplacer("[]", "s").Replace(c.from + " to " + c.to)
-		fmt.Fprintf(&script, `CREATE TABLE "%s" (id int PRIMARY KEY, v %s); INSERT INTO "%[1]s" VALUES (1, %[3]s), (2, NULL);`, name, c.from, c.value)
-		config.PerTable[name] = replication.TableConfig{Rules: replication.Rules{Columns: []replication.ColumnRule{{Name: "v", Type: c.to}}}}
+	create := func(table string, byRule bool, columns []column) {
+		var from, to, values string
+		var rules replication.Rules
+		for i, c := range columns {
+			name := fmt.Sprint("c", i)
+			from, to, values = from+", "+name+" "+c.from, to+", "+name+" "+c.to, values+", "+c.value
+			rules.Columns = append(rules.Columns, replication.ColumnRule{Name: name, Type: c.to})
+		}
+		source.Exec(t, fmt.Sprintf(`CREATE TABLE %s (id int PRIMARY KEY %s); INSERT INTO %[1]s VALUES (1 %[3]s)`, table, from, values))
+		if byRule {
+			config.PerTable[table] = replication.TableConfig{Rules: rules}
+		} else {
+			target.Exec(t, fmt.Sprintf(`CREATE TABLE %s (id int PRIMARY KEY %s)`, table, to))
+		}
 	}
-	source.Exec(t, script.String())
+	create("wider_made", false, wider)
+	create("wider_asked", true, wider)
+	create("others", true, slices.Concat(wider, others))
 	r := between(t, source, target, config)
 	require.NoError(t, r.Load(bounded(t)))
-	assert.Len(t, requireHealthy(t, r).Tables, len(columns))
+	requireHealthy(t, r)
+	requireHealthy(t, between(t, source, target, replication.Config{Tables: []string{"wider*"}, Limits: replication.Limits{BytesPerSecond: 1}}))
+
+	// A difference has the other columns compared in this process, which must agree.
+	target.Exec(t, `UPDATE wider_made SET c0 = 6; UPDATE wider_asked SET c0 = 6; UPDATE others SET c0 = 6`)
+	requireRepairs(t, r, "different id=1 c0", "different id=1 c0", "different id=1 c0")
 }
