@@ -119,6 +119,8 @@ func (t *tableProgress) view(name string) barView {
 	switch {
 	case t.State == replication.Indexing:
 		view.total, view.left = t.Rows, "building keys"
+	case t.Chunks > 0 && t.Chunks == t.TotalChunks:
+		view.total, view.left = t.Rows, "finishing"
 	case t.Left > 0:
 		view.left = brief(max(t.Left, time.Second).Round(time.Second)) + " left"
 	case t.Rows == t.found:

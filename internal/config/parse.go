@@ -25,8 +25,7 @@ func Parse(text []byte, dir string, lookupEnv func(string) (string, bool)) (*Fil
 		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("%s; look for a tab, a no-break space, a wrong indent or a value that needs quotes",
-				strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, explainSyntax(text, err)
 		}
 		if root := document.Content[0]; !isNull(root) {
 			documents = append(documents, root)

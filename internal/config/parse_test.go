@@ -83,6 +83,30 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	}
 }
 
+func TestSyntaxFaultsNameTheirLineAndCause(t *testing.T) {
+	for text, want := range map[string]string{
+		"name: a\r\ntables: stra\xdfe\r\n": "^line 2: .*save the file as UTF-8",
+		`source: "sqlite:C:\data\a.db"`:    "^line 1: .*single quotes",
+		"name: a\n\ntables: *_log":         "^line 3: .*starts with \\* must be in quotes",
+		"```yaml\nname: a\n```":            "^line 1: found character",
+	} {
+		_, err := parse(text)
+		require.Error(t, err, text)
+		assert.Regexp(t, want, err.Error())
+	}
+}
+
+func TestDurationsInWords(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"10 minutes": 10 * time.Minute, "5mins": 5 * time.Minute, "183 days": 183 * 24 * time.Hour, "1 hour 30 min": 90 * time.Minute,
+		"1.5 seconds": 1500 * time.Millisecond, "1 week": 7 * 24 * time.Hour, "5ms": 5 * time.Millisecond, "6 months": 0, "5 minutess": 0,
+	} {
+		var d config.Duration
+		assert.Equal(t, want == 0, d.Set(text) != nil, text)
+		assert.Equal(t, want, time.Duration(d), text)
+	}
+}
+
 func TestNoFaultShowsAPassword(t *testing.T) {
 	for _, text := range []string{
 		"workers: postgres://u:hunter2@h/d", "workers: ${URL}", "replace: ${URL}", "cron: ${URL}", "reading-type: ${URL}",

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 
@@ -50,11 +51,14 @@ func (s *Size) Set(text string) error {
 	return nil
 }
 
-// Duration is a positive length of time: 500ms, 90s, 1h30m, 183d or 2w.
+// Duration is a positive length of time: 500ms, 90s, 1h30m, 183d, 2w or 10 minutes.
 type Duration time.Duration
+
+var unitInWords = regexp.MustCompile(`\b(\d[\d.]*) *(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)our|(d)ay|(w)eek)s?\b`)
 
 // Set implements Setter.
 func (d *Duration) Set(text string) error {
+	text = unitInWords.ReplaceAllString(text, "$1$2$3$4$5$6")
 	parsed, err := str2duration.ParseDuration(strings.ReplaceAll(text, " ", ""))
 	if err != nil || parsed <= 0 {
 		return errors.New("expected a duration above zero, such as 30s, 5m, 1h30m or 183d")
