@@ -107,6 +107,8 @@ type Site struct {
 	HasRows bool
 	// HasUnique says that an index or a constraint of the table rejects doubled rows.
 	HasUnique bool
+	// Volatile says that a crash of the target empties the table, or a partition of it.
+	Volatile bool
 	// Ordered says that foreign keys from or to the table stay in force while we write. Such tables are written in
 	// one transaction, in ascending Depth.
 	Ordered bool

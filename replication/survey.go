@@ -282,6 +282,10 @@ func (t *tableLoad) claim() error {
 	case hasRows:
 		return fmt.Errorf("the target's %s already holds rows: %w", name, ErrUsersTable)
 	}
+	if t.site.Volatile && t.Log != nil {
+		return fmt.Errorf("the target's %s is unlogged, so a crash would empty it and leave its place in the log; "+
+			"run there: ALTER TABLE %s SET LOGGED, on each partition if it has any", name, name.SQL())
+	}
 	return cmp.Or(t.site.Err, t.refuseComputed())
 }
 

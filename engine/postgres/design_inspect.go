@@ -17,6 +17,7 @@ type siteFacts struct {
 	Relkind    string
 	Grant      string
 	Secured    bool     // row-level security applies to the role
+	Unlogged   bool
 	NoDeletes  bool     // a publication wants deletes, and the table has no replica identity
 	Firing     []string // triggers and rules that fire while we write
 	Unenforced bool     // it has a constraint that we must check ourselves
@@ -45,6 +46,7 @@ SELECT json_build_object(
 			THEN format('GRANT TEMPORARY ON DATABASE %I TO %I', current_database(), current_user)
 	END,
 	'secured', row_security_active(c.oid),
+	'unlogged', EXISTS (SELECT FROM pg_class l WHERE l.oid = ANY (tree.oids) AND l.relkind = 'r' AND l.relpersistence = 'u'),
 	'noDeletes', EXISTS (
 		SELECT FROM pg_class l WHERE l.oid = ANY (tree.oids) AND l.relkind = 'r' AND l.relreplident <> 'f'
 			AND NOT EXISTS (SELECT FROM pg_index i WHERE i.indrelid = l.oid
@@ -98,7 +100,7 @@ func (e *Engine) Inspect(ctx context.Context, designs []*engine.Table, sources [
 		if slices.ContainsFunc(designs[:i], func(other *engine.Table) bool { return other.Name == design.Name }) {
 			sites[i].Err = errors.New("two tables would get this name; rename one")
 		}
-		sites[i].HasUnique = facts[i].Uniques > 0
+		sites[i].HasUnique, sites[i].Volatile = facts[i].Uniques > 0, facts[i].Unlogged
 		sites[i].Err = errors.Join(sites[i].Err, ground.refusal, checkNames(design), checkTypes(design, namesakes), facts[i].refusal())
 		if (facts[i].Relkind == "r" || facts[i].Relkind == "p") && facts[i].Grant == "" && !facts[i].Secured {
 			readable = append(readable, i)

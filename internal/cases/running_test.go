@@ -195,11 +195,20 @@ func TestServerCrashIsRiddenOut(t *testing.T) {
 		source.SQL.SetMaxIdleConns(0)
 		target.SQL.SetMaxIdleConns(0)
 		makeOrders(t, source, 600)
-		crash := onCall(4, func() {
+		// The crash empties this copy, and leaves the marks of its chunks.
+		makeTable(t, source, "unlogged", 100)
+		target.Exec(t, `CREATE UNLOGGED TABLE unlogged (id integer, region text, amount integer, note text)`)
+		if m.captures {
+			require.ErrorContains(t, between(t, source, target, replication.Config{}).Once(bounded(t)), "public.unlogged is unlogged")
+			target.Exec(t, `ALTER TABLE unlogged SET LOGGED`)
+		}
+		crash := onCall(7, func() {
 			cluster.Crash(t)
 			cluster.Restart(t)
 		})
-		finish(t, m, source, target, replication.Config{ChunkRows: 60, Limits: replication.Limits{Workers: 2, Throttle: crash}})
+		finish(t, m, source, target, replication.Config{
+			ChunkRows: 60, Limits: replication.Limits{Workers: 2, Throttle: crash}, PerTable: replication.PerTable{"unlogged": {Priority: -1}},
+		})
 	}
 }
 

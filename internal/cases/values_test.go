@@ -73,7 +73,7 @@ var postgresValues = []struct{ typ, values string }{
 	{"timestamptz", `('infinity'), ('-infinity'), ('0044-03-15 12:00+00 BC'), ('12000-01-01 00:00+05:30')`},
 	{"date", `('infinity'), ('-infinity'), ('0044-03-15 BC'), ('12000-01-01')`},
 	{"time", `('24:00'), ('00:00:00.000001')`},
-	{"timetz", `('24:00-15:59')`},
+	{"timetz", `('24:00-15:59'), ('12:00+02')`},
 	{"interval", `('-1 year -2 days -00:00:00.5'), ('1 month -1 day'), ('-1 day +25 hours')`},
 	{"float8", `('NaN'), ('Infinity'), ('-Infinity'), ('5e-324'), ('1.7976931348623157e308'), ('0.30000000000000004'), ('-0')`},
 	{"float4", `('NaN'), ('Infinity'), ('-Infinity'), ('1e-45'), ('0.1')`},

@@ -40,6 +40,8 @@ func (t pgType) asDocumented() (fromPostgres, fromSQLite form) {
 		}
 	case pgtype.TimestamptzOID:
 		return fullOffset, same
+	case pgtype.TimetzOID:
+		return offsetMinutes, same
 	case pgtype.ByteaOID:
 		return unhex, same
 	}
@@ -110,6 +112,14 @@ func unhex(c cell) cell {
 }
 
 func fullOffset(c cell) cell { return cell{text, strings.Replace(c.content, "+00", "+00:00", 1)} }
+
+// offsetMinutes completes an offset of whole hours, such as +02.
+func offsetMinutes(c cell) cell {
+	if strings.LastIndexAny(c.content, "+-") == len(c.content)-len("+02") {
+		c.content += ":00"
+	}
+	return c
+}
 
 // floating leaves NaN as text, and drops the sign of zero, as a REAL column of SQLite does.
 func floating(c cell) cell {
