@@ -16,7 +16,7 @@ type siteFacts struct {
 	OID        uint32
 	Relkind    string
 	Grant      string
-	Secured    bool     // row-level security applies to the role
+	Secured    bool // row-level security applies to the role
 	Unlogged   bool
 	NoDeletes  bool     // a publication wants deletes, and the table has no replica identity
 	Firing     []string // triggers and rules that fire while we write
