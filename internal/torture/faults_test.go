@@ -97,6 +97,9 @@ func (e *episode) crash(_ dice, s *server) {
 
 // inject sets a trap, which counts as a fault when it springs.
 func (e *episode) inject(d dice) {
+	if e.mode == replicating && d.chance(50) {
+		e.awaitProgress() // or nearly all would spring during loads, and few in a batch
+	}
 	next := &trap{op: enginetest.AnyOp, spared: d.IntN(20), after: d.chance(50), passing: d.chance(85)}
 	if d.chance(70) {
 		next.spared = d.IntN(3)
