@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
+	"github.com/tablerelay/tablerelay/internal/suggest"
 )
 
 // Examine checks a selection without reading rows. A name in double quotes must be a column's, never a string.
@@ -22,7 +24,7 @@ func (e *Engine) Examine(ctx context.Context, t *engine.Table, sel engine.Select
 		return err
 	})
 	if err != nil {
-		return engine.Examination{}, fmt.Errorf("select from %s: %w", t.Name, err)
+		return engine.Examination{}, fmt.Errorf("select from %s: %w%s", t.Name, err, nearestColumn(t, err))
 	}
 	found := engine.Examination{Columns: sel.Columns, Drift: cmp.Or(drift(sel.Filter), drift(sel.Range.Where))}
 	for i, column := range sel.Columns {
@@ -32,6 +34,17 @@ func (e *Engine) Examine(ctx context.Context, t *engine.Table, sel engine.Select
 		}
 	}
 	return found, nil
+}
+
+var noSuchColumn = regexp.MustCompile(`no such column: "?(?:\w+\.)?([^"\s]+)`)
+
+// nearestColumn offers a name for a mistyped column, as PostgreSQL does by itself.
+func nearestColumn(t *engine.Table, err error) string {
+	found := noSuchColumn.FindStringSubmatch(err.Error())
+	if found == nil || findColumn(t, found[1]) != nil {
+		return ""
+	}
+	return suggest.Hint(found[1], engine.Names(t.Columns))
 }
 
 // expressionType is the type of a column, a cast or a literal. SQLite's other expressions have none.

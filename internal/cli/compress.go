@@ -14,6 +14,7 @@ import (
 	"github.com/tablerelay/tablerelay/compression"
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/config"
+	"github.com/tablerelay/tablerelay/internal/suggest"
 )
 
 type compressOptions struct {
@@ -42,7 +43,7 @@ part. The replaced rows go to a backup table, so that a run can be restored.`,
     --timestamp changed_at --retention 183d --dry-run
   tablerelay compress --config tablerelay.yaml`,
 		RunE: withSource(&o.options, func(ctx context.Context, db database, file *config.File) error {
-			folds, err := a.folds(&o, db, file.Compress)
+			folds, err := a.folds(ctx, &o, db, file.Compress)
 			if err != nil {
 				return err
 			}
@@ -101,7 +102,7 @@ func (o *compressOptions) addFlags(command *cobra.Command) {
 }
 
 // folds checks the settings of all tables before any is touched.
-func (a *app) folds(o *compressOptions, db database, filed []config.Compression) (folds []fold, err error) {
+func (a *app) folds(ctx context.Context, o *compressOptions, db database, filed []config.Compression) (folds []fold, err error) {
 	if table := o.flags.Table; table != "" {
 		var names []string
 		filed = slices.DeleteFunc(filed, func(c config.Compression) bool {
@@ -123,6 +124,9 @@ func (a *app) folds(o *compressOptions, db database, filed []config.Compression)
 		if c.Dimensions == nil || c.KeyFigures == nil || c.Timestamp == "" {
 			return nil, fmt.Errorf("%s needs dimensions, key-figures and a timestamp, as flags or in the file", c.Table)
 		}
+		if err := findTable(ctx, db, c.Table); err != nil {
+			return nil, err
+		}
 		settings, shown := c.Config(), time.Now()
 		settings.Progress = func(r compression.Report) {
 			if a.verbose || time.Since(shown) >= plainEvery {
@@ -137,6 +141,23 @@ func (a *app) folds(o *compressOptions, db database, filed []config.Compression)
 		folds = append(folds, fold{compressor, c.Table, c.Cron.Schedule})
 	}
 	return folds, nil
+}
+
+// findTable offers the nearest name to that of a table which does not exist.
+func findTable(ctx context.Context, db database, name string) error {
+	_, err := db.Describe(ctx, name)
+	if !errors.Is(err, engine.ErrNotFound) {
+		return err
+	}
+	var names []string
+	_ = engine.Transact(ctx, db, engine.Read, func(tx engine.Tx) error { // if it fails, there is just no hint
+		tables, err := tx.Tables(ctx)
+		for _, table := range tables {
+			names = append(names, table.Name, table.String())
+		}
+		return err
+	})
+	return fmt.Errorf("%w%s", err, suggest.Hint(name, names))
 }
 
 func (a *app) compressNow(ctx context.Context, folds []fold, o *compressOptions) error {

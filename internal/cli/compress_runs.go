@@ -54,6 +54,9 @@ Later runs must be restored first.`,
 			if table == "" {
 				table = file.Compress[0].Table
 			}
+			if err := findTable(ctx, db, table); err != nil {
+				return err
+			}
 			report, err := compression.Restore(ctx, db, table, int64(run))
 			if err == nil {
 				a.print("%s: restored run %d.", report.Table, report.ID)

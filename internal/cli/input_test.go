@@ -75,7 +75,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 			assert.Regexp(t, "source: .*no such file", refuse(t, between(nowhere, filled)(command)...))
 			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--table", "ordrs")...), `did you mean "orders"?`)
 			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--where", "ordrs=true")...), `did you mean "orders"?`)
-			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--where", "orders=regio = 'EU'")...), "regio")
+			assert.Regexp(t, `regio\b.*region"`, refuse(t, between(source, nowhere)(command, "--where", "orders=regio = 'EU'")...))
 			assert.Contains(t, refuse(t, between(source, nowhere)(command, "--key", "orders=idd")...), `did you mean "id"?`)
 			assert.Regexp(t, `"--replace"\n`, refuse(t, between(source, filled)(command)...))
 			assert.Regexp(t, "own (source|target)|itself", refuse(t, between(source, source)(command, "--replace")...))
@@ -95,7 +95,7 @@ func TestErrorsAreWordedForTheCommandLine(t *testing.T) {
 	t.Parallel()
 	source := dbtest.Postgres(t)
 	stockShop(t, source)
-	assert.Contains(t, refuse(t, between(source, dbtest.SQLite(t))("check", "--where", "orders=regio = 'EU'")...), `.region"`)
+	assert.Contains(t, refuse(t, "compress", "restore", "--source", source.URL, "--table", "order"), `did you mean "orders"?`)
 	assert.Contains(t, refuse(t, "compress", "--source", source.URL, "--table", "orders", "--dimensions", "id",
 		"--key-figures", "totl", "--timestamp", "region"), "--key-figures names")
 
