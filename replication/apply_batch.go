@@ -69,6 +69,10 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	}
 
 	err = a.apply(ctx, work)
+	var refused commitError
+	if errors.As(err, &refused) && isTablesOwn(ctx, err) && len(work) > 0 {
+		return cmp.Or(a.failSuspects(ctx, work, refused.error), errProgress)
+	}
 	var failed *TableError
 	if errors.As(err, &failed) && isTablesOwn(ctx, err) {
 		i := slices.IndexFunc(work, func(r *record) bool { return r.Source.Name == failed.Table })
@@ -183,6 +187,24 @@ func (a *attempt) fail(ctx context.Context, r *record, cause error) error {
 	return err
 }
 
+// commitError is the target's refusal of a whole batch at its end, which names no table.
+type commitError struct{ error }
+
+func (e commitError) Unwrap() error { return e.error }
+
+// failSuspects fails the tables of a refused batch that foreign keys tie, since those are checked last; or else all.
+func (a *attempt) failSuspects(ctx context.Context, work []*record, cause error) error {
+	tied := slices.ContainsFunc(work, func(r *record) bool { return r.Ordered })
+	for _, r := range work {
+		if r.Ordered == tied {
+			if err := a.fail(ctx, r, resumable(r, cause)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // shouldMove reports whether a batch without rows for this target is worth storing.
 func (a *attempt) shouldMove(ctx context.Context) (bool, error) {
 	if len(a.reprinted) > 0 {
@@ -211,7 +233,6 @@ func (a *attempt) apply(ctx context.Context, work []*record) error {
 		if e.head.Revision != known.Revision || e.head.Position != known.Position {
 			return errOvertaken
 		}
-		stored = e
 		touched := map[*record]*record{}
 		for _, r := range work {
 			next, err := a.applyTable(ctx, e, r)
@@ -236,9 +257,12 @@ func (a *attempt) apply(ctx context.Context, work []*record) error {
 			}
 			e.put(next)
 		}
+		stored = e
 		return nil
 	})
-	if err != nil {
+	if err != nil && stored != nil {
+		return commitError{err}
+	} else if err != nil {
 		return err
 	}
 	if a.movedAt = time.Now(); !a.idle {

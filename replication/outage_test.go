@@ -81,6 +81,25 @@ func TestRejectedRowStopsOneTableUntilItIsFixed(t *testing.T) {
 	})
 }
 
+func TestConstraintThatRejectsTheCommitStopsOnlyItsTable(t *testing.T) {
+	t.Parallel()
+	ctx, source, target := bounded(t), dbtest.SQLite(t), dbtest.Open(t, pgtest.Role(t, pgtest.URL(t)))
+	source.Exec(t, `CREATE TABLE parent (id integer PRIMARY KEY); INSERT INTO parent VALUES (1); CREATE TABLE notes (id integer PRIMARY KEY)`)
+	target.Exec(t, `CREATE TABLE parent (id bigint PRIMARY KEY); CREATE TABLE mine (parent bigint REFERENCES parent)`)
+	r := between(t, source, target, replication.Config{})
+	require.NoError(t, r.Once(ctx))
+
+	target.Exec(t, `INSERT INTO mine VALUES (1)`)
+	source.Exec(t, `DELETE FROM parent; INSERT INTO notes VALUES (1)`)
+	require.ErrorContains(t, r.Once(ctx), "mine_parent_fkey")
+	require.Equal(t, replication.Failed, statusOf(t, r, "parent").State)
+	dbtest.RequireEqual(t, source, target, "notes")
+
+	target.Exec(t, `DELETE FROM mine`)
+	require.NoError(t, r.Once(ctx))
+	dbtest.RequireEqual(t, source, target)
+}
+
 func TestFullTargetLosesNothing(t *testing.T) {
 	t.Parallel()
 	dbtest.Each(t, func(t *testing.T, source *dbtest.DB) {

@@ -46,12 +46,12 @@ func requireTenantsEqual(t *testing.T, source *dbtest.DB, files []*dbtest.DB) {
 	}
 }
 
-var tenantCount = flag.Int("tenants", 16, "the number of SQLite files that one source feeds")
+var tenantCount = flag.Int("tenants", 12, "the number of SQLite files that one source feeds")
 
 func TestTenantsShareTheSourcesConnections(t *testing.T) {
 	t.Parallel()
 	ctx := bounded(t)
-	source, files, r := tenants(t, *tenantCount, 7)
+	source, files, r := tenants(t, *tenantCount, 9)
 	replicate(t, r)
 	require.NoError(t, r.Wait(ctx))
 	source.Exec(t, `UPDATE orders SET id = id + 1001 WHERE id % 3 = 0; UPDATE orders SET amount = 0`)
@@ -63,7 +63,7 @@ func TestTenantsShareTheSourcesConnections(t *testing.T) {
 
 func TestLoadOfManyTenantsHoldsFewSnapshots(t *testing.T) {
 	t.Parallel()
-	source, files, r := tenants(t, *tenantCount, 12)
+	source, files, r := tenants(t, *tenantCount+8, 15)
 	require.NoError(t, r.Load(bounded(t)))
 	requireTenantsEqual(t, source, files)
 }
