@@ -186,16 +186,6 @@ func gather[T any](r *Replicator, work func(*Target) (T, error)) ([]T, error) {
 	return results, errors.Join(errs...)
 }
 
-// gatherFew is gather for work that holds a snapshot of the source.
-func gatherFew[T any](r *Replicator, work func(*Target) (T, error)) ([]T, error) {
-	turns := make(chan struct{}, mostSnapshots)
-	return gather(r, func(t *Target) (T, error) {
-		turns <- struct{}{}
-		defer func() { <-turns }()
-		return work(t)
-	})
-}
-
 func (r *Replicator) each(work func(*Target) error) error {
 	_, err := gather(r, func(t *Target) (struct{}, error) { return struct{}{}, work(t) })
 	return err
@@ -204,8 +194,12 @@ func (r *Replicator) each(work func(*Target) error) error {
 // Load copies the tables once, as they stood at one snapshot, with no trigger or log. Run again, it carries on where
 // it was interrupted, or does nothing. The finished copy is the user's.
 func (r *Replicator) Load(ctx context.Context) error {
-	_, err := gatherFew(r, func(t *Target) (struct{}, error) { return struct{}{}, t.load(ctx) })
-	return err
+	turns := make(chan struct{}, mostSnapshots)
+	return r.each(func(t *Target) error {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		return t.load(ctx)
+	})
 }
 
 // Once installs capture, loads what is not loaded, applies all that was committed before the call, and returns.
