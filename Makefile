@@ -5,20 +5,25 @@ BENCHFLAGS ?=
 DURATION ?= 5m
 TORTUREFLAGS ?=
 
-LINT_VERSION := v2.16.0
-LINT := bin/golangci-lint-$(LINT_VERSION)/golangci-lint
+LINT_VERSION := 2.12.2
+LINT_HOME := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
+LINT := $(LINT_HOME)/bin/golangci-lint
+
+# The race detector skips SQLite, which is translated C: it keeps its data outside Go's heap, and would run ten times
+# slower. Tests, linters and the programs that tests build all use these flags, so that each package compiles once.
+RACE := GOFLAGS="$$GOFLAGS -race '-gcflags=modernc.org/...=-race=false -d=checkptr=0'"
 
 .PHONY: test lint cross torture bench programs
 
 # Nothing is taken from the cache of results, which does not know the server's version.
 test: programs
-	TABLERELAY_REQUIRE_POSTGRES=1 go test -race -count=1 $(TESTFLAGS) $(PKG)
+	TABLERELAY_REQUIRE_POSTGRES=1 $(RACE) go test -vet=off -count=1 $(TESTFLAGS) $(PKG)
 
 lint: $(LINT)
 	@unformatted=$$(go list -f '{{.Dir}}' $(PKG) | while read -r dir; do gofmt -l "$$dir"/*.go; done); \
 	if [ -n "$$unformatted" ]; then echo "run gofmt -w on:"; echo "$$unformatted"; exit 1; fi
-	go vet $(PKG)
-	$(LINT) run $(PKG)
+	$(RACE) go vet $(PKG)
+	$(RACE) $(LINT) run $(PKG)
 
 # SEED starts a run at that episode. REPLAY repeats one episode until it fails.
 torture:
@@ -41,5 +46,7 @@ bench:
 programs:
 	@.ci/install-programs postgres pgbouncer chromium
 
+# Building the linter takes minutes, so conda-forge's build is used where it can be had.
 $(LINT):
-	GOBIN="$(CURDIR)/$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	micromamba create -qy -p "$(LINT_HOME)" -c conda-forge golangci-lint=$(LINT_VERSION) 2>/dev/null || \
+		GOBIN="$(@D)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)

@@ -211,7 +211,7 @@ func (k *tracker) retryFailures(ctx context.Context, st *state) error {
 	if len(due) > 0 {
 		k.nudge()
 	}
-	return k.retryFailed(ctx, k.enrolment.store, due)
+	return k.retryFailed(ctx, k.store, due)
 }
 
 // discover starts the loads of new, due and unfinished tables.
@@ -220,11 +220,11 @@ func (k *tracker) discover(ctx context.Context, st *state) error {
 		return nil
 	}
 	k.discoverAt = time.Now().Add(max(discoveryInterval, time.Duration(len(k.relay.Targets()))*10*turnPerTarget))
-	c, err := k.list(ctx, k.enrolment.store, st, k.enrolment.log)
+	c, err := k.list(ctx, k.store, st, k.enrolment.log)
 	if err != nil {
 		return err
 	}
-	stranded := c.stranded(k.enrolment.store, st)
+	stranded := c.stranded(k.store, st)
 	maps.DeleteFunc(stranded, func(table engine.Name, _ error) bool { return k.loading[table] })
 	if err := k.refuse(ctx, st, stranded); err != nil {
 		return err
@@ -295,7 +295,7 @@ func (k *tracker) endLoad(ctx context.Context, result loadResult) error {
 		k.applyAt = time.Time{} // staged rows take their place in a batch
 	}
 	k.nudge()
-	st, readErr := k.enrolment.read(ctx, k.session.state)
+	st, readErr := k.read(ctx, k.session.state)
 	if readErr != nil {
 		return readErr
 	}
@@ -314,7 +314,7 @@ func (k *tracker) refuse(ctx context.Context, st *state, failures map[engine.Nam
 			cause = named.Err
 		}
 		records := st.where(func(r *record) bool { return r.Source.Name == table && r.active() && r.filling() })
-		err := k.enrolment.update(ctx, func(e *edit) error {
+		err := k.update(ctx, func(e *edit) error {
 			if len(records) == 0 {
 				e.head.LastError = faultOf(failure)
 				return nil

@@ -44,10 +44,11 @@ func predict(ctx context.Context, t *engine.Table, from engine.Feed, rows *engin
 		var inputs []string
 		var places []int
 		for n := range rows.Len() {
-			value, fits := &rows.Row(n)[i], false
+			value := &rows.Row(n)[i]
 			if value.IsNull() {
 				continue
 			}
+			var fits bool
 			if encoded, fits = c.encode(encoded[:0], *value); !fits {
 				misfits = append(misfits, n)
 			} else if !c.foresee(value, encoded) {

@@ -92,7 +92,7 @@ func manyTables(tables, rows int) fixture {
 				CREATE TABLE t%1$s (id integer PRIMARY KEY, name text NOT NULL, amount numeric(12, 2), at timestamptz);
 				INSERT INTO t%1$s
 				SELECT n, md5(random()::text), 1000 * random(), to_timestamp(1.6e9 + 1e8 * random())
-				FROM generate_series(1, `+strconv.Itoa(rows)+`) AS n$sql$, i);
+				FROM generate_series(1, ` + strconv.Itoa(rows) + `) AS n$sql$, i);
 			COMMIT; -- or thousands of tables would use up the server's locks
 		END LOOP; END $$`}
 }

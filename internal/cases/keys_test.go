@@ -226,7 +226,7 @@ func TestIndexReadingOfAKeyWithoutAnIndex(t *testing.T) {
 	source.Exec(t, `CREATE TABLE sales (id integer NOT NULL, year integer) PARTITION BY LIST (year);
 		CREATE TABLE sales_old PARTITION OF sales (PRIMARY KEY (id)) FOR VALUES IN (2020);
 		INSERT INTO sales SELECT n, 2020 FROM `+series(600))
-	for column, message := range map[string]string{"year": "no whole B-tree index", "yaer": `did you mean "year"`} {
+	for column, message := range map[string]string{"year": "no whole B-tree index", "yeer": `did you mean "year"`} {
 		r := between(t, source, target, replication.Config{ReadingType: accessplan.Index(column)})
 		_, err := r.Check(bounded(t))
 		assert.ErrorContains(t, err, message)

@@ -6,12 +6,10 @@ import (
 	"log/slog"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -50,21 +48,6 @@ func newReplicator(t *testing.T, source engine.Source, sink engine.Sink, config 
 func between(t *testing.T, source, target *dbtest.DB, config replication.Config) *replication.Replicator {
 	t.Helper()
 	return newReplicator(t, source.Engine, target.Engine, config)
-}
-
-// replicate runs Replicate until stop is called or the test ends. It must then have ended for no other reason.
-func replicate(t *testing.T, r *replication.Replicator) (stop func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
-	result := make(chan error, 1)
-	go func() { result <- r.Replicate(ctx) }()
-	stop = sync.OnceFunc(func() {
-		cancel()
-		if err := <-result; err != nil {
-			assert.ErrorIs(t, err, context.Canceled)
-		}
-	})
-	t.Cleanup(stop)
-	return stop
 }
 
 // mode is one of the two ways to bring a copy up to date.

@@ -42,8 +42,8 @@ func pick[T interface{ at(Database) T }](filed, flagged []T, url func(T) Databas
 	return picked
 }
 
-func (s Source) at(url Database) Source { s.URL = url; return s }
-func (t Target) at(url Database) Target { t.URL = url; return t }
+func (s Source) at(url Database) Source { s.URL = url; return s } //nolint:unused // called through a type parameter
+func (t Target) at(url Database) Target { t.URL = url; return t } //nolint:unused // called through a type parameter
 
 func (f *File) overrides() File { return valueOf(f.flags) }
 

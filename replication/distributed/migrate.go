@@ -35,7 +35,7 @@ func (s *site) migrated(ctx context.Context) (bool, error) {
 		return false, jobsFault(err)
 	}
 	if !result.OK && s.Schema != ownSchema {
-		return false, fmt.Errorf(`River's tables in the schema %s are missing or out of date; run "river migrate-up" on it`, s.Schema)
+		return false, fmt.Errorf(`the tables of River in the schema %s are missing or out of date; run "river migrate-up" on it`, s.Schema)
 	}
 	return result.OK, nil
 }

@@ -54,7 +54,7 @@ func New(config Config, replicators ...*replication.Replicator) (*Monitor, error
 	case len(replicators) == 0, slices.Contains(replicators, nil):
 		return nil, errors.New("a Monitor needs at least one Replicator, and none may be nil")
 	case min(config.Interval, config.Timeout, config.YellowAfter) < 0:
-		return nil, errors.New("Interval, Timeout and YellowAfter cannot be negative")
+		return nil, errors.New("the monitor's Interval, Timeout and YellowAfter cannot be negative")
 	case config.RedAfter < config.YellowAfter:
 		return nil, fmt.Errorf("RedAfter (%v) cannot be less than YellowAfter (%v)", config.RedAfter, config.YellowAfter)
 	}
