@@ -3,6 +3,7 @@ package replication_test
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -107,4 +108,52 @@ func TestFaultWhileALoadIsPreparedAgainDropsNoTable(t *testing.T) {
 	}})
 	require.NoError(t, newReplicator(t, source.Engine, sink, replication.Config{}).Load(bounded(t)))
 	dbtest.RequireEqual(t, source, target, "orders")
+}
+
+func TestEmptyColumnThatComesBackWithAnotherType(t *testing.T) {
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		source.Exec(t, `CREATE TABLE t (id integer PRIMARY KEY, v text); INSERT INTO t VALUES (1, NULL)`)
+		r := between(t, source, target, replication.Config{})
+		require.NoError(t, r.Once(bounded(t)))
+		source.Exec(t, `ALTER TABLE t DROP COLUMN v`)
+		require.NoError(t, r.Once(bounded(t)))
+
+		source.Exec(t, `ALTER TABLE t ADD COLUMN v bigint; UPDATE t SET v = 7`)
+		require.NoError(t, r.Once(bounded(t)))
+		dbtest.RequireEqual(t, source, target)
+	})
+}
+
+// blinkingSource is out of reach when a Loader first asks who it is.
+type blinkingSource struct {
+	dbtest.Engine
+	blinked *atomic.Bool
+}
+
+func (s blinkingSource) Info(ctx context.Context) (engine.Info, error) {
+	if strings.Contains(string(debug.Stack()), "replication.Loader.Load(") && !s.blinked.Swap(true) {
+		return engine.Info{}, engine.Passing(errors.New("the connection broke"))
+	}
+	return s.Engine.Info(ctx)
+}
+
+func TestOutageAsALoadStartsFailsNoTable(t *testing.T) {
+	db, target := dbtest.SQLite(t), dbtest.SQLite(t)
+	makeOrders(t, db, 10)
+	require.NoError(t, between(t, db, target, replication.Config{}).Once(bounded(t)))
+
+	var failed atomic.Bool
+	sink := enginetest.Inject(target.Engine, enginetest.Hooks{Before: func(_ context.Context, call enginetest.Call) error {
+		for _, checkpoint := range call.Checkpoints {
+			failed.CompareAndSwap(false, strings.Contains(checkpoint.Value, `"failed":true`))
+		}
+		return nil
+	}})
+	source := blinkingSource{db.Engine, new(atomic.Bool)}
+	r := newReplicator(t, source, sink, replication.Config{})
+	require.NoError(t, r.Reload(bounded(t), "orders"))
+	replicate(t, r)
+	require.NoError(t, r.Wait(bounded(t)))
+	require.True(t, source.blinked.Load())
+	require.False(t, failed.Load())
 }

@@ -282,7 +282,8 @@ func (k *tracker) startLoad(ctx context.Context, plans []accessplan.Plan, replac
 func (k *tracker) endLoad(ctx context.Context, result loadResult) error {
 	failures := map[engine.Name]error{}
 	err := collectFailures(result.err, failures)
-	if isFinal(err) || errors.Is(result.err, queue.ErrRestored) {
+	// An outage is no fault of the tables': the replication starts again, and with it their loads.
+	if isFinal(err) || engine.IsPassing(err) || errors.Is(result.err, queue.ErrRestored) {
 		return result.err
 	}
 	for _, plan := range result.plans {

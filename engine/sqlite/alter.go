@@ -135,7 +135,9 @@ func (a *alteration) nameTaken(ctx context.Context, d *described, now engine.Col
 	if was := counterpart(a.before, now); was != nil {
 		return findColumn(d.Table, was.Name) != nil, nil
 	}
-	if designed != nil {
+	// Even an empty one is of no use if its type would change the new column's values.
+	held := affinityOf(holder.Type, d.Strict)
+	if designed != nil || held != affinityNone && held != affinityOf(now.Type, d.Strict) {
 		return true, nil
 	}
 	stale, err := scalar(ctx, a.tx, sqltext.Fill("SELECT 1 FROM {table} AS t WHERE t.{column} IS NOT ({fresh}) LIMIT 1",
