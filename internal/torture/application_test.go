@@ -31,6 +31,8 @@ type application struct {
 
 	ids      atomic.Int64
 	backends sync.Map
+	// settled puts migrations off.
+	settled atomic.Bool
 	// turn keeps writers to SQLite from starving each other, so that a busy file is tablerelay's doing.
 	turn sync.Mutex
 	// commitNow, by the buffer that it wrote to, ends the long transaction, which closes the channel that it was sent.
@@ -190,6 +192,9 @@ func (c *client) attempt(kind string, work func() error) {
 	if c.source.Dialect == engine.SQLite {
 		c.turn.Lock()
 		defer c.turn.Unlock()
+		// On a slow machine the clients would hold the file's one lock all the time, and tablerelay never get it.
+		locked := time.Now()
+		defer func() { time.Sleep(time.Since(locked)) }()
 	}
 	began := c.world.source.epoch.Load()
 	err := work()

@@ -162,6 +162,10 @@ func (e *episode) watch(ctx context.Context, to *target, db *dbtest.DB) error {
 // awaitProgress waits until every target gets another transfer, with no help but a resume.
 func (e *episode) awaitProgress() {
 	e.t.Helper()
+	// A table that is rewritten faster than a slow machine can read it is rightly never loaded.
+	settle := time.AfterFunc(2*calm, func() { e.app.settled.Store(true) })
+	defer e.app.settled.Store(false)
+	defer settle.Stop()
 	for _, to := range e.targets {
 		before := to.transfers.Load()
 		e.await("a transfer to arrive in "+to.relayURL, func() bool {

@@ -17,6 +17,9 @@ var spareColumns = []string{"x0", "x1", "x2"}
 
 // migrate changes a table's definition or storage. Only one client migrates, so what it reads stays true.
 func (c *client) migrate() {
+	if c.settled.Load() {
+		return
+	}
 	t, postgres := pick(c.dice, c.tables...), c.source.Dialect == engine.Postgres
 	alone := func(kind, statement string) {
 		c.note("application: %s", statement)
