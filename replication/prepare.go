@@ -319,6 +319,16 @@ func (r *loadRun) begin(ctx context.Context, e *edit, tables []*tableLoad, start
 
 func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) error {
 	rec, site := t.rec, t.site
+	if t.prior != nil {
+		// A command may have come since the site was cleared.
+		latest, err := e.hold(ctx, rec.key())
+		if err != nil {
+			return err
+		}
+		if latest != nil {
+			rec.Suspended = latest.Suspended
+		}
+	}
 	rec.Phase, rec.Position, rec.Load = phaseLoading, start, load{ID: newID()}
 	rec.Existing, rec.Ordered, rec.Depth = site.Existing, site.Ordered, site.Depth
 	if rec.Created || t.designer == nil {

@@ -157,3 +157,22 @@ func TestOutageAsALoadStartsFailsNoTable(t *testing.T) {
 	require.True(t, source.blinked.Load())
 	require.False(t, failed.Load())
 }
+
+func TestCommandWhileAReloadIsPreparedHolds(t *testing.T) {
+	source, target := dbtest.SQLite(t), dbtest.SQLite(t)
+	makeOrders(t, source, 10)
+	other := between(t, source, target, replication.Config{})
+	require.NoError(t, other.Once(bounded(t)))
+	require.NoError(t, other.Reload(bounded(t), "orders"))
+
+	// The table is inspected again between the end of its old load and the start of the new.
+	var cleared atomic.Bool
+	suspend := sync.OnceValue(func() error { return other.Suspend(bounded(t), "orders") })
+	sink := enginetest.Inject(target.Engine, enginetest.Hooks{Before: func(_ context.Context, call enginetest.Call) error {
+		if cleared.CompareAndSwap(false, call.Op == enginetest.OpAlter); cleared.Load() && call.Op == enginetest.OpInspect {
+			return suspend()
+		}
+		return nil
+	}})
+	require.ErrorIs(t, newReplicator(t, source.Engine, sink, replication.Config{}).Once(bounded(t)), replication.ErrSuspended)
+}
