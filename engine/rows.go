@@ -9,7 +9,7 @@ import (
 const (
 	// A batch this large spreads the cost of a call to a sink, and several of them still fit the processor's cache.
 	batchBytes = 512 << 10
-	valueBytes = 40
+	valueBytes = 32
 )
 
 // Rows is a batch of rows. Whoever fills it owns it and reuses it: a receiver may read it until its call returns, and
@@ -27,14 +27,14 @@ func NewRows(width int) *Rows { return &Rows{width: width} }
 // Append adds values, row after row, and copies their bytes.
 func (r *Rows) Append(values ...Value) {
 	for _, v := range values {
-		if n := len(v.bytes); n > 0 {
+		if n := len(v.content); n > 0 {
 			if n > cap(r.arena)-len(r.arena) {
 				// Earlier values keep the old arena alive, so nothing is copied twice.
 				r.arena = make([]byte, 0, max(n, min(2*cap(r.arena), batchBytes), 1024))
 			}
 			start := len(r.arena)
-			r.arena = append(r.arena, v.bytes...)
-			v.bytes = r.arena[start:len(r.arena):len(r.arena)]
+			r.arena = append(r.arena, v.content...)
+			v.content = contentOf(r.arena[start:])
 			r.size += n
 		}
 		r.values = append(r.values, v)

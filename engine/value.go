@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/hex"
 	"fmt"
 	"math"
@@ -9,6 +8,7 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+	"unsafe"
 )
 
 // Class says which Go type a Value holds.
@@ -27,10 +27,14 @@ const (
 // Value is one value of a row. The zero Value is NULL. A Value refers to its bytes and does not own them: those of a
 // row belong to its Rows.
 type Value struct {
-	bytes  []byte
-	number uint64
-	class  Class
+	// content is a []byte without its capacity. That keeps a Value to four words, the most that the compiler holds in
+	// registers; with five, every path that handles rows is a quarter slower. It must never escape as a string.
+	content string
+	number  uint64
+	class   Class
 }
+
+func contentOf(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // IntValue makes an Int.
 func IntValue(n int64) Value { return Value{class: Int, number: uint64(n)} }
@@ -47,10 +51,10 @@ func BoolValue(b bool) Value {
 }
 
 // TextValue makes a Text. A []byte is not copied.
-func TextValue[T string | []byte](text T) Value { return Value{class: Text, bytes: []byte(text)} }
+func TextValue[T string | []byte](text T) Value { return Value{class: Text, content: contentOf([]byte(text))} }
 
 // BlobValue makes a Blob. The bytes are not copied, and nil is an empty Blob.
-func BlobValue(b []byte) Value { return Value{class: Blob, bytes: b} }
+func BlobValue(b []byte) Value { return Value{class: Blob, content: contentOf(b)} }
 
 // ValueOf converts nil, an int, int32, int64, float64, bool, string, []byte, time.Time or Value.
 func ValueOf(v any) (Value, error) {
@@ -95,7 +99,7 @@ func (v Value) Float() float64 { return math.Float64frombits(v.number) }
 func (v Value) Bool() bool { return v.number != 0 }
 
 // Bytes is the content of a Text or a Blob, not a copy.
-func (v Value) Bytes() []byte { return v.bytes }
+func (v Value) Bytes() []byte { return unsafe.Slice(unsafe.StringData(v.content), len(v.content)) }
 
 // Any is a copy of the value as nil, int64, float64, bool, string or []byte.
 func (v Value) Any() any {
@@ -107,9 +111,9 @@ func (v Value) Any() any {
 	case Bool:
 		return v.Bool()
 	case Text:
-		return string(v.bytes)
+		return strings.Clone(v.content)
 	case Blob:
-		return append([]byte{}, v.bytes...)
+		return append([]byte{}, v.content...)
 	default:
 		return nil
 	}
@@ -117,14 +121,12 @@ func (v Value) Any() any {
 
 // Clone is the value with bytes of its own.
 func (v Value) Clone() Value {
-	v.bytes = bytes.Clone(v.bytes)
+	v.content = strings.Clone(v.content)
 	return v
 }
 
 // Equal reports whether two values have the same class and the same bits.
-func (v Value) Equal(w Value) bool {
-	return v.class == w.class && v.number == w.number && bytes.Equal(v.bytes, w.bytes)
-}
+func (v Value) Equal(w Value) bool { return v == w }
 
 // String is the value for people to read.
 func (v Value) String() string {
@@ -132,7 +134,7 @@ func (v Value) String() string {
 	case Null:
 		return "NULL"
 	case Blob:
-		return `\x` + hex.EncodeToString(v.bytes)
+		return `\x` + hex.EncodeToString(v.Bytes())
 	default:
 		return fmt.Sprint(v.Any())
 	}
@@ -143,12 +145,12 @@ func (v Value) MarshalText() ([]byte, error) {
 	switch {
 	case v.class == Null:
 		return []byte("null"), nil
-	case v.class == Text && utf8.Valid(v.bytes):
-		return fmt.Appendf(nil, "text:%s", v.bytes), nil
+	case v.class == Text && utf8.Valid(v.Bytes()):
+		return fmt.Appendf(nil, "text:%s", v.Bytes()), nil
 	case v.class == Text:
-		return fmt.Appendf(nil, "hextext:%x", v.bytes), nil
+		return fmt.Appendf(nil, "hextext:%x", v.Bytes()), nil
 	case v.class == Blob:
-		return fmt.Appendf(nil, "blob:%x", v.bytes), nil
+		return fmt.Appendf(nil, "blob:%x", v.Bytes()), nil
 	default:
 		return fmt.Appendf(nil, "%[1]T:%[1]v", v.Any()), nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/tablerelay/tablerelay/accessplan"
 	"github.com/tablerelay/tablerelay/engine"
@@ -77,7 +78,7 @@ func (l Loader) LoadChunk(ctx context.Context, chunk Chunk) error {
 	if done, err := t.isMarked(ctx, chunk.Number); done || err != nil {
 		return err
 	}
-	return t.copyChunk(ctx, chunk.Chunk)
+	return t.copyChunk(ctx, chunk.Chunk, place{})
 }
 
 // join gives a worker the rules and the view of the source that the chunk's load has.
@@ -172,8 +173,32 @@ func (t *tableLoad) selectChunk(chunk accessplan.Chunk) engine.Selection {
 	return sel
 }
 
-func (t *tableLoad) copyChunk(ctx context.Context, chunk accessplan.Chunk) error {
+// place is a chunk's place in the line for SQLite's one writer. Chunks that keep their order are appended, which is
+// several times faster than inserting them, and leaves the pages full. The zero place is in no line.
+type place struct {
+	ahead, left <-chan struct{}
+	leave       func()
+}
+
+func (p place) behind() place {
+	left := make(chan struct{})
+	return place{ahead: p.left, left: left, leave: sync.OnceFunc(func() { close(left) })}
+}
+
+func (t *tableLoad) copyChunk(ctx context.Context, chunk accessplan.Chunk, p place) error {
+	if p.ahead != nil {
+		select {
+		case <-p.ahead:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if p.leave == nil {
+		p.leave = func() {}
+	}
+	defer p.leave()
 	return t.readChunk(ctx, chunk, func(feed engine.Feed, finish func() error) error {
+		p.leave()
 		return t.writeChunk(ctx, chunk.Number, feed, finish)
 	})
 }

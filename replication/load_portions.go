@@ -206,7 +206,7 @@ func (t *tableLoad) checkStaged(ctx context.Context) error {
 func (t *tableLoad) loadStaged(ctx context.Context, chunk accessplan.Chunk) error {
 	err := t.loadPortions(ctx, chunk.Number)
 	if isRowError(err) && t.rec.captured() && t.repeatable() {
-		return t.copyChunk(ctx, chunk)
+		return t.copyChunk(ctx, chunk, place{})
 	}
 	return err
 }

@@ -157,8 +157,13 @@ func (t *tableLoad) fill(ctx context.Context) error {
 		return t.seat.aside(func() error { return t.dispatch(ctx, pending) })
 	}
 	tasks := make([]task, len(pending))
+	var last place
 	for i, chunk := range pending {
-		tasks[i] = t.task(writing, func(ctx context.Context) error { return t.copyChunk(ctx, chunk) })
+		if t.dialect == engine.SQLite {
+			last = last.behind()
+		}
+		own := last
+		tasks[i] = t.task(writing, func(ctx context.Context) error { return t.copyChunk(ctx, chunk, own) })
 	}
 	return t.seat.run(ctx, tasks...)
 }

@@ -1,14 +1,17 @@
 package postgres
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -18,6 +21,8 @@ const (
 	// Connections are made on demand, so a large pool costs nothing until the workers ask for it.
 	defaultPoolSize = 64
 	connectTimeout  = 15 * time.Second
+	// pgx alone would make a system call for every 8 KB of rows.
+	readBytes = 128 << 10
 	// cleanupTimeout bounds what is done without the caller's context: rolling back, cancelling and closing.
 	cleanupTimeout = 5 * time.Second
 )
@@ -74,6 +79,9 @@ func Open(ctx context.Context, url string) (*Engine, error) {
 		Timeout:         conn.ConnectTimeout,
 		KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 4},
 	}).DialContext
+	conn.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		return pgproto3.NewFrontend(bufio.NewReaderSize(r, readBytes), w)
+	}
 
 	pool, err := pgxpool.NewWithConfig(ctx, config)
 	if err != nil {

@@ -35,7 +35,11 @@ func (e *Engine) BeginWrite(ctx context.Context, mode engine.Mode) (engine.SinkT
 	if mode != engine.Write && mode != engine.WriteLazily {
 		return nil, fmt.Errorf("BeginWrite takes the mode Write or WriteLazily, not %d", mode)
 	}
-	tx, err := e.begin(ctx, mode, e.writer, pragma{"foreign_keys", 0}, pragma{"cache_size", -writerCacheKiB})
+	settings := []pragma{{"foreign_keys", 0}, {"cache_size", -writerCacheKiB}}
+	if mode == engine.WriteLazily {
+		settings = append(settings, pragma{"wal_autocheckpoint", lazyCheckpointPages})
+	}
+	tx, err := e.begin(ctx, mode, e.writer, settings...)
 	if err != nil {
 		return nil, err
 	}
