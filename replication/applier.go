@@ -18,7 +18,7 @@ const (
 	// idleMoveInterval is how often a target stores a position just to get past entries for other tables.
 	idleMoveInterval = time.Second
 	// sweepShare: looking at the fingerprints of unchanged tables takes at most one part in so many of the time.
-	sweepShare = 100
+	sweepShare = 200
 	// mostAttempts hands a batch that keeps being overtaken back to the caller's backoff.
 	mostAttempts = 8
 )

@@ -162,7 +162,8 @@ func finalTables(ctx context.Context, s *store, source engine.Source, st *state,
 		if r.Created && r.Unfinished {
 			table.Checks, table.Locals = m.Design.Checks, m.Design.Locals
 		}
-		if r.Unfinished || len(table.ForeignKeys) > 0 {
+		// A table that the user made may have counters of its own.
+		if r.Unfinished && (!r.Created || r.Phase == phaseStopped || len(r.Design.Sequences)+len(table.Locals) > 0) || constrained(&table) {
 			tables = append(tables, &table)
 		}
 	}

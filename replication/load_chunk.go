@@ -208,19 +208,13 @@ var errMarked = errors.New("the chunk is already in the target")
 // writeChunk commits a chunk's rows with its mark. It checks the load's state last, so that a worker which stalls
 // midway holds no lock that another needs.
 func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed, finish func() error) error {
-	t.startClock()
-	into := *t.rec.into()
-	into.Overlapping = t.rec.captured()
 	var read tally
 	err := t.write(ctx, engine.WriteLazily, func(w writer) error {
-		written, err := w.Insert(ctx, &into, t.rec.convert(counted(feed, &read)))
+		done, err := t.insert(ctx, w, feed, finish, &read)
 		if err != nil {
 			return err
 		}
-		if err := finish(); err != nil {
-			return err
-		}
-		return t.markChunk(ctx, w, chunk, mark{Read: read.rows, Written: written, Worker: t.Worker})
+		return t.markChunk(ctx, w, chunk, done)
 	})
 	if err != nil {
 		// An earlier try may have committed after all, and its rows be the cause of this error.
@@ -233,6 +227,18 @@ func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed,
 	}
 	t.advanceGauge(1, read)
 	return nil
+}
+
+// insert writes a chunk's rows, ends their reading, and returns the chunk's mark.
+func (t *tableLoad) insert(ctx context.Context, w writer, feed engine.Feed, finish func() error, read *tally) (mark, error) {
+	t.startClock()
+	into := *t.rec.into()
+	into.Overlapping = t.rec.captured()
+	written, err := w.Insert(ctx, &into, t.rec.convert(counted(feed, read)))
+	if err == nil {
+		err = finish()
+	}
+	return mark{Read: read.rows, Written: written, Worker: t.Worker}, err
 }
 
 // repeatable reports whether a chunk can be written again over a part of itself.

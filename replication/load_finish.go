@@ -198,14 +198,6 @@ func (r *record) toBuild() []indexBuild {
 func (t *tableLoad) index(ctx context.Context) error {
 	var mu sync.Mutex
 	var omitted []string
-	build := func(ctx context.Context, w writer, b indexBuild) error {
-		left, err := w.CreateIndex(ctx, b.table, b.index)
-		mu.Lock()
-		defer mu.Unlock()
-		omitted = append(omitted, left...)
-		return err
-	}
-
 	var indexes []indexBuild
 	if t.designer != nil {
 		indexes = t.rec.toBuild()
@@ -215,7 +207,13 @@ func (t *tableLoad) index(ctx context.Context) error {
 		tasks := make([]task, len(indexes))
 		for i, index := range indexes {
 			tasks[i] = t.task(writing, func(ctx context.Context) error {
-				return t.write(ctx, engine.Write, func(w writer) error { return build(ctx, w, index) })
+				return t.write(ctx, engine.Write, func(w writer) error {
+					left, err := w.CreateIndex(ctx, index.table, index.index)
+					mu.Lock()
+					defer mu.Unlock()
+					omitted = append(omitted, left...)
+					return err
+				})
 			})
 		}
 		// The key locks the whole table, so the others come after it.
@@ -235,15 +233,9 @@ func (t *tableLoad) index(ctx context.Context) error {
 					return err
 				}
 			}
-			for _, index := range indexes {
-				if err := build(ctx, w, index); err != nil {
-					return err
-				}
-			}
-			if t.designer == nil {
-				return nil
-			}
-			return w.Analyze(ctx, t.rec.target())
+			left, err := t.indexAndAnalyze(ctx, w, indexes)
+			omitted = append(omitted, left...)
+			return err
 		}, func(_ *edit, r *record) error {
 			if r.Phase = phaseReady; found != nil {
 				r.sumUp(found)
@@ -252,11 +244,29 @@ func (t *tableLoad) index(ctx context.Context) error {
 			return nil
 		})
 		if err == nil {
-			t.announce(leftOut(omitted)...)
-			t.report(Loaded, "")
+			t.announceReady(omitted)
 		}
 		return err
 	})
+}
+
+func (t *tableLoad) indexAndAnalyze(ctx context.Context, w writer, builds []indexBuild) (omitted []string, err error) {
+	if t.designer == nil {
+		return nil, nil
+	}
+	for _, build := range builds {
+		left, err := w.CreateIndex(ctx, build.table, build.index)
+		if err != nil {
+			return nil, err
+		}
+		omitted = append(omitted, left...)
+	}
+	return omitted, w.Analyze(ctx, t.rec.target())
+}
+
+func (t *tableLoad) announceReady(omitted []string) {
+	t.announce(leftOut(omitted)...)
+	t.report(Loaded, "")
 }
 
 // conclude cleans up after the tables that did not fail. Without capture it hands them over to the user.

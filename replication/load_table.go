@@ -148,6 +148,9 @@ func (t *tableLoad) fill(ctx context.Context) error {
 	if err := t.do(ctx, planning, func(ctx context.Context) error { return t.fixChunks(ctx, t.calculate, load{}) }); err != nil {
 		return err
 	}
+	if t.small() {
+		return t.do(ctx, writing, t.loadSmall)
+	}
 	if err := t.resume(ctx); err != nil {
 		return err
 	}
@@ -179,7 +182,8 @@ func (t *tableLoad) calculate(ctx context.Context) ([]accessplan.Chunk, error) {
 	return plan.Chunks, err
 }
 
-// fixChunks reads the load's chunks and marks from the target, or stores new chunks there.
+// fixChunks reads the load's chunks and marks from the target, or stores new chunks there. Those of a small
+// table wait for its rows.
 func (t *tableLoad) fixChunks(ctx context.Context, calculate func(context.Context) ([]accessplan.Chunk, error), from load) (err error) {
 	if l := t.rec.Load; l.Chunks > 0 {
 		if l.Cluster != from.Cluster || l.Generation != from.Generation {
@@ -204,18 +208,25 @@ func (t *tableLoad) fixChunks(ctx context.Context, calculate func(context.Contex
 	}
 	t.marks = map[int]mark{}
 	defer t.startGauge()
+	if from.Cluster == "" && t.small() {
+		return nil
+	}
 	return t.save(ctx, engine.WriteLazily, nil, func(e *edit, r *record) error {
-		r.Load = load{ID: newID(), Stage: r.Load.Stage, Cluster: from.Cluster, Generation: from.Generation, Chunks: len(t.chunks)}
-		if t.snapshot != nil && from.Cluster == "" {
-			r.Load.Snapshot = t.snapshot.Mark()
-		}
-		for i := range t.chunks {
-			t.chunks[i].Number = i
-			r.Load.Estimate += t.chunks[i].Rows
-		}
-		e.set(r.Load.planKey(), encode(t.chunks))
+		t.storeChunks(e, r, from)
 		return nil
 	})
+}
+
+func (t *tableLoad) storeChunks(e *edit, r *record, from load) {
+	r.Load = load{ID: newID(), Stage: r.Load.Stage, Cluster: from.Cluster, Generation: from.Generation, Chunks: len(t.chunks)}
+	if t.snapshot != nil && from.Cluster == "" {
+		r.Load.Snapshot = t.snapshot.Mark()
+	}
+	for i := range t.chunks {
+		t.chunks[i].Number = i
+		r.Load.Estimate += t.chunks[i].Rows
+	}
+	e.set(r.Load.planKey(), encode(t.chunks))
 }
 
 func (t *tableLoad) pending() []accessplan.Chunk {

@@ -40,6 +40,9 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 	if err := r.clearSites(ctx, fresh); err != nil {
 		return err
 	}
+	if len(fresh) > tablesPerTransaction {
+		defer background(ctx, func(ctx context.Context) { planAhead(ctx, fresh) })()
+	}
 	for group := range slices.Chunk(fresh, tablesPerTransaction) {
 		if err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, group, start) }); err != nil {
 			return r.explainRace(ctx, group, err)
@@ -50,6 +53,16 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 		t.announce(t.rec.Notes...)
 	}
 	return nil
+}
+
+// planAhead gives the source work while the target creates many tables, which it does one by one. A plan that is cut
+// short or fails is made again in its turn.
+func planAhead(ctx context.Context, tables []*tableLoad) {
+	for _, t := range tables {
+		if ctx.Err() == nil && t.plan.Planner.ReadingType == nil {
+			t.plan.Chunks, _ = t.calculate(ctx)
+		}
+	}
 }
 
 // explainRace makes an error passing if one of the tables has appeared since the survey, as when several sources

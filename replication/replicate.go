@@ -17,7 +17,7 @@ const (
 	// pollInterval is most of the delay from commit to target. A poll of an idle source is one trivial query.
 	pollInterval = 20 * time.Millisecond
 	// quietPollInterval takes over after quietAfter without changes.
-	quietPollInterval = 50 * time.Millisecond
+	quietPollInterval = 100 * time.Millisecond
 	quietAfter        = 5 * time.Second
 	// tendInterval is how often the log is emptied and held to its cap, whatever the targets do.
 	tendInterval = time.Second

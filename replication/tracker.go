@@ -16,8 +16,10 @@ import (
 )
 
 const (
-	// discoveryInterval is how soon a new table that matches the selection is picked up.
+	// discoveryInterval is how soon a new table that matches the selection is picked up. Where looking takes long, as
+	// among a thousand tables, it is put off for up to longestDiscovery.
 	discoveryInterval = 5 * time.Second
+	longestDiscovery  = time.Minute
 	// A failed table is tried again after firstRetry, then twice as long each time, up to longestRetry.
 	firstRetry   = 5 * time.Second
 	longestRetry = 5 * time.Minute
@@ -219,8 +221,10 @@ func (k *tracker) discover(ctx context.Context, st *state) error {
 	if time.Now().Before(k.discoverAt) {
 		return nil
 	}
-	k.discoverAt = time.Now().Add(max(discoveryInterval, time.Duration(len(k.relay.Targets()))*10*turnPerTarget))
+	began := time.Now()
 	c, err := k.list(ctx, k.store, st, k.enrolment.log)
+	k.discoverAt = began.Add(max(discoveryInterval, time.Duration(len(k.relay.Targets()))*10*turnPerTarget,
+		min(sweepShare*time.Since(began), longestDiscovery)))
 	if err != nil {
 		return err
 	}

@@ -39,7 +39,11 @@ func (e *Engine) Examine(ctx context.Context, table *engine.Table, sel engine.Se
 
 	q := newQuery(table, sel)
 	var found engine.Examination
-	if q.partitioned, err = t.checkAccess(ctx, q.relation()); err == nil {
+	q.partitioned, err = t.checkAccess(ctx, q.relation())
+	if err == nil && q.whole() { // There is no SQL of the caller's to check.
+		return engine.Examination{Columns: slices.Clone(q.sel.Columns)}, nil
+	}
+	if err == nil {
 		found.Columns, err = t.resultColumns(ctx, q)
 	}
 	if err == nil {
