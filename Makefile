@@ -9,9 +9,11 @@ LINT_VERSION := 2.12.2
 LINT_HOME := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_HOME)/bin/golangci-lint
 
-# The race detector skips SQLite, which is translated C: it keeps its data outside Go's heap, and would run ten times
-# slower. Tests, linters and the programs that tests build all use these flags, so that each package compiles once.
-RACE := GOFLAGS="$$GOFLAGS -race '-gcflags=modernc.org/...=-race=false -d=checkptr=0'"
+# The race detector skips SQLite's translated C, which keeps its data outside Go's heap and would run ten times slower.
+# The driver around it must not be skipped: the linker may take its copy of generic code, such as sync.Map's, for all.
+# Tests, linters and the programs that tests build all use these flags, so that each package compiles once.
+UNCHECKED := $(foreach package,sqlite/lib libc memory,'-gcflags=modernc.org/$(package)=-race=false -d=checkptr=0')
+RACE := GORACE=atexit_sleep_ms=0 GOFLAGS="$$GOFLAGS -race $(UNCHECKED)"
 
 .PHONY: test lint cross torture bench programs
 

@@ -211,6 +211,9 @@ func (b Buffer) exists(ctx context.Context, tx engine.Tx) (bool, error) {
 // Poll tells the present position, unsealed, and the lanes that have entries after since, in ascending order. With a
 // zero since it tells only the position. It writes nothing, and reads no table if nothing at all has been committed.
 func (b Buffer) Poll(ctx context.Context, since Position) (now Position, lanes []int, err error) {
+	if b.standsAt(ctx, since) {
+		return Position{Snapshot: since.Snapshot}, nil, nil
+	}
 	err = engine.Transact(ctx, b.DB, b.dialect().pollMode(), func(tx engine.Tx) error {
 		row, err := engine.QueryRow(ctx, tx, b.fill(`SELECT {now}`))
 		if err != nil {
@@ -278,3 +281,12 @@ func errFuture(p, now Position) error {
 }
 
 func text(v engine.Value) string { return string(v.Bytes()) }
+
+// standsAt tells in one round trip, where the engine can, that nothing has committed since. Poll reports any fault.
+func (b Buffer) standsAt(ctx context.Context, since Position) (same bool) {
+	db, ok := b.DB.(aloneQuerier)
+	return ok && !since.IsZero() && db.QueryAlone(ctx, func(row []engine.Value) error {
+		same = text(row[0]) == since.Snapshot
+		return nil
+	}, b.fill(`SELECT {now}`)) == nil && same
+}

@@ -249,15 +249,8 @@ func (t *tableLoad) markChunk(ctx context.Context, w writer, chunk int, m mark) 
 	if err != nil {
 		return err
 	}
-	var latest struct {
-		Phase phase `json:"phase"`
-		Load  load  `json:"load"`
-	}
-	if err := decode(text, &latest); err != nil {
+	if err := t.checkLoading(text); err != nil {
 		return err
-	}
-	if latest.Phase != phaseLoading || latest.Load != t.rec.Load {
-		return ErrStaleChunk
 	}
 	key := t.rec.Load.markKey(chunk)
 	if text, err = w.Hold(ctx, key, false); err != nil {
@@ -267,6 +260,30 @@ func (t *tableLoad) markChunk(ctx context.Context, w writer, chunk int, m mark) 
 		return errMarked
 	}
 	return w.Save(ctx, engine.Checkpoint{Key: key, Value: encode(m)})
+}
+
+// loadState is the part of a stored record that its chunks depend on.
+type loadState struct {
+	Phase phase `json:"phase"`
+	Load  load  `json:"load"`
+	text  string
+}
+
+// checkLoading fails if a stored record has left this load. It decodes only a new one, since the record of a table
+// with many partitions is long, and has many chunks.
+func (t *tableLoad) checkLoading(text string) error {
+	latest := t.lastSeen.Load()
+	if latest == nil || latest.text != text {
+		latest = &loadState{text: text}
+		if err := decode(text, latest); err != nil {
+			return err
+		}
+		t.lastSeen.Store(latest)
+	}
+	if latest.Phase != phaseLoading || latest.Load != t.rec.Load {
+		return ErrStaleChunk
+	}
+	return nil
 }
 
 func (t *tableLoad) isMarked(ctx context.Context, chunk int) (bool, error) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tablerelay/tablerelay/accessplan"
 	"github.com/tablerelay/tablerelay/engine"
@@ -34,6 +35,8 @@ type tableLoad struct {
 	gauge   gauge
 	letGo   sync.Once
 	outcome error
+
+	lastSeen atomic.Pointer[loadState]
 }
 
 // restart says why a table's load must begin again.

@@ -43,7 +43,7 @@ func (e *Engine) QueryAlone(ctx context.Context, each func(row []engine.Value) e
 		_, _ = results.ResultReader().Close() // the batch keeps the error
 	}
 	if err := results.Close(); err != nil {
-		return fault(ctx, err)
+		return passingIfTimedOut(fault(ctx, err))
 	}
 	return readErr
 }

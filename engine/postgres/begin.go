@@ -104,13 +104,18 @@ func (e *Engine) start(ctx context.Context, conn *pgx.Conn, mode engine.Mode, ex
 	}
 	if err != nil {
 		t.Rollback()
-		if sqlState(err) == "57014" { // The role's statement_timeout struck before it could be lifted.
-			return nil, engine.Passing(err)
-		}
-		return nil, err
+		return nil, passingIfTimedOut(err)
 	}
 	t.settings = settings
 	return t, nil
+}
+
+// passingIfTimedOut is for the start of a transaction, where the role's statement_timeout can strike before it is lifted.
+func passingIfTimedOut(err error) error {
+	if sqlState(err) == "57014" {
+		return engine.Passing(err)
+	}
+	return err
 }
 
 // setSession applies the settings for as long as the connection lasts. Behind a pooler, which shows by giving out a

@@ -93,12 +93,12 @@ func (e *Engine) prepareSink(ctx context.Context) error {
 
 // Checkpoints implements engine.Sink.
 func (e *Engine) Checkpoints(ctx context.Context, prefix string) ([]engine.Checkpoint, error) {
-	s, err := e.beginSink(ctx, engine.WriteLazily, sinkSettings)
-	if err != nil {
-		return nil, err
-	}
-	defer s.Rollback()
-	checkpoints, err := s.Checkpoints(ctx, prefix)
+	var rows [][]string
+	err := e.QueryAlone(ctx, func(row []engine.Value) error {
+		rows = append(rows, []string{row[0].String(), row[1].String(), row[2].String()})
+		return nil
+	}, sinkSettings+";"+byPrefixSQL(prefix))
+	checkpoints, err := e.checkpointsOf(rows, err)
 	if errors.Is(err, errNoCheckpoints) {
 		return nil, nil
 	}
@@ -110,10 +110,14 @@ func (e *Engine) Save(ctx context.Context, checkpoints ...engine.Checkpoint) err
 	return e.write(ctx, func(s *sinkTx) error { return s.Save(ctx, checkpoints...) })
 }
 
-const selectCheckpointsSQL = `SELECT key, value, format FROM tablerelay.checkpoints WHERE `
+const selectCheckpointsSQL = `SELECT key, value, format::int8 FROM tablerelay.checkpoints WHERE `
 
 func (s *sinkTx) Checkpoints(ctx context.Context, prefix string) ([]engine.Checkpoint, error) {
-	// The planner turns LIKE into a range of the index in any encoding.
+	return s.checkpoints(ctx, byPrefixSQL(prefix))
+}
+
+// The planner turns LIKE into a range of the index in any encoding.
+func byPrefixSQL(prefix string) string {
 	var pattern []byte
 	for _, b := range []byte(prefix) {
 		if b == '\\' || b == '%' || b == '_' {
@@ -121,7 +125,7 @@ func (s *sinkTx) Checkpoints(ctx context.Context, prefix string) ([]engine.Check
 		}
 		pattern = append(pattern, b)
 	}
-	return s.checkpoints(ctx, selectCheckpointsSQL+"key LIKE "+sqltext.PostgresString(string(pattern)+"%"))
+	return selectCheckpointsSQL + "key LIKE " + sqltext.PostgresString(string(pattern)+"%")
 }
 
 func (s *sinkTx) Hold(ctx context.Context, key string, shared bool) (string, error) {
@@ -167,9 +171,12 @@ var errNoCheckpoints = errors.New("the table tablerelay.checkpoints is gone")
 
 // checkpoints runs statements on the table of checkpoints, and returns those that the last one selects.
 func (s *sinkTx) checkpoints(ctx context.Context, statements ...string) ([]engine.Checkpoint, error) {
-	rows, err := s.query(ctx, statements...)
+	return s.engine.checkpointsOf(s.query(ctx, statements...))
+}
+
+func (e *Engine) checkpointsOf(rows [][]string, err error) ([]engine.Checkpoint, error) {
 	if state := sqlState(err); state == stateNoTable || state == stateNoSchema {
-		s.engine.sink.ready.Store(false)
+		e.sink.ready.Store(false)
 		return nil, engine.Passing(errNoCheckpoints)
 	}
 	var found []engine.Checkpoint

@@ -36,10 +36,14 @@ type destination struct {
 }
 
 // The empty SELECT is the cheapest way to the base type and modifier of every column, through any domains.
+// Triggers are looked for from their side, since each chunk of a table would otherwise visit all its partitions.
 const openDestinationSQL = `
 LOCK TABLE ONLY {table} IN ROW EXCLUSIVE MODE;
 SELECT * FROM ONLY {table} LIMIT 0;
-SELECT relkind = 'p', relkind = 'p' OR relhastriggers OR relhasrules FROM pg_class WHERE oid = {oid};
+SELECT relkind = 'p', relhastriggers OR relhasrules OR relkind = 'p' AND EXISTS (
+	SELECT FROM pg_trigger g WHERE (NOT tgisinternal OR tgfoid = 'pg_catalog.unique_key_recheck'::regproc)
+	AND pg_partition_root(tgrelid) = pg_partition_root(c.oid))
+FROM pg_class c WHERE oid = {oid};
 SELECT attname, attgenerated = '', CASE WHEN atttypid < 16384 THEN format_type(atttypid, atttypmod) END
 FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped`
 
