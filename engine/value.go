@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"math"
@@ -121,7 +122,7 @@ func (v Value) Any() any {
 
 // Clone is the value with bytes of its own.
 func (v Value) Clone() Value {
-	v.content = strings.Clone(v.content)
+	v.content = contentOf(bytes.Clone(v.Bytes())) // Empty bytes stay apart from nil.
 	return v
 }
 

@@ -90,3 +90,12 @@ func FuzzValueUnmarshalText(f *testing.F) {
 		}
 	})
 }
+
+func TestCopiesOutliveTheBytesThatAValueRefersTo(t *testing.T) {
+	buffer := []byte("old")
+	value := engine.TextValue(buffer)
+	clone, plain, text := value.Clone(), value.Any(), value.String()
+	copy(buffer, "new")
+	assert.Equal(t, []any{"new", "old", "old", "old"}, []any{string(value.Bytes()), string(clone.Bytes()), plain, text})
+	assert.NotNil(t, engine.BlobValue([]byte{}).Clone().Bytes())
+}

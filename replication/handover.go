@@ -162,8 +162,8 @@ func finalTables(ctx context.Context, s *store, source engine.Source, st *state,
 		if r.Created && r.Unfinished {
 			table.Checks, table.Locals = m.Design.Checks, m.Design.Locals
 		}
-		// A table that the user made may have counters of its own.
-		if r.Unfinished && (!r.Created || r.Phase == phaseStopped || len(r.Design.Sequences)+len(table.Locals) > 0) || constrained(&table) {
+		// A table that the user has had may have counters that the design lacks.
+		if r.Unfinished && (r.Existing != nil || r.Phase == phaseStopped || len(r.Design.Sequences)+len(table.Locals) > 0) || constrained(&table) {
 			tables = append(tables, &table)
 		}
 	}

@@ -41,7 +41,7 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 		return err
 	}
 	if len(fresh) > tablesPerTransaction {
-		defer background(ctx, func(ctx context.Context) { planAhead(ctx, fresh) })()
+		defer background(ctx, func(ctx context.Context) { r.planAhead(ctx, fresh) })()
 	}
 	for group := range slices.Chunk(fresh, tablesPerTransaction) {
 		if err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, group, start) }); err != nil {
@@ -57,12 +57,17 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 
 // planAhead gives the source work while the target creates many tables, which it does one by one. A plan that is cut
 // short or fails is made again in its turn.
-func planAhead(ctx context.Context, tables []*tableLoad) {
-	for _, t := range tables {
-		if ctx.Err() == nil && t.plan.Planner.ReadingType == nil {
-			t.plan.Chunks, _ = t.calculate(ctx)
+func (r *loadRun) planAhead(ctx context.Context, tables []*tableLoad) {
+	seat := r.Budget.seat(0, 1)
+	defer seat.leave()
+	_ = seat.run(ctx, task{planning, func(ctx context.Context) error {
+		for _, t := range tables {
+			if ctx.Err() == nil && t.plan.Planner.ReadingType == nil {
+				t.plan.Chunks, _ = t.calculate(ctx)
+			}
 		}
-	}
+		return nil
+	}})
 }
 
 // explainRace makes an error passing if one of the tables has appeared since the survey, as when several sources

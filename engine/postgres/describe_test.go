@@ -3,6 +3,7 @@ package postgres
 import (
 	"bytes"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -188,4 +189,19 @@ func TestExamineNamesTheGrant(t *testing.T) {
 	require.ErrorContains(t, err, "BYPASSRLS")
 	_, err = readRows(t.Context(), db.open(engine.Read).Read(table, engine.Selection{}))
 	require.ErrorContains(t, err, "row-level security")
+}
+
+func TestExamineRefusesAnUnloggedTableOnAStandby(t *testing.T) {
+	cluster := pgtest.Start(t)
+	url := cluster.URL(t)
+	primary := sourceAt(t, url, "CREATE UNLOGGED TABLE fleeting (id int); CREATE TABLE lasting (id int)")
+	fleeting, lasting := primary.table("fleeting"), primary.table("lasting")
+	require.NoError(t, os.WriteFile(filepath.Join(cluster.Server.DataDir(), "standby.signal"), nil, 0o644))
+	cluster.Restart(t)
+
+	standby := New(pgtest.Pool(t, url))
+	_, err := standby.Examine(t.Context(), fleeting, engine.Selection{})
+	require.ErrorContains(t, err, "connect to the primary")
+	_, err = standby.Examine(t.Context(), lasting, engine.Selection{})
+	require.NoError(t, err)
 }

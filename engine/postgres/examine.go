@@ -25,7 +25,8 @@ WITH RECURSIVE tree (oid) AS (
 SELECT quote_ident(current_user), bool_or(relkind = 'p'),
 	string_agg(DISTINCT relnamespace::regnamespace::text, ', ') FILTER (WHERE NOT has_schema_privilege(relnamespace, 'USAGE')),
 	string_agg(oid::regclass::text, ', ') FILTER (WHERE NOT has_table_privilege(oid, 'SELECT')),
-	string_agg(oid::regclass::text, ', ') FILTER (WHERE row_security_active(oid))
+	string_agg(oid::regclass::text, ', ') FILTER (WHERE row_security_active(oid)),
+	string_agg(oid::regclass::text, ', ') FILTER (WHERE relpersistence <> 'p' AND relkind = 'r' AND pg_is_in_recovery())
 FROM tree JOIN pg_class USING (oid)`
 
 // Examine checks a selection without reading rows. It looks for drift in a temporary view, which it takes back; a
@@ -64,7 +65,7 @@ func (t *tx) checkAccess(ctx context.Context, table engine.Name) (partitioned bo
 	if err != nil {
 		return false, err
 	}
-	role, kind, schemas, tables, secured := row[0], row[1], row[2], row[3], row[4]
+	role, kind, schemas, tables, secured, unlogged := row[0], row[1], row[2], row[3], row[4], row[5]
 	var grants string
 	if !schemas.IsNull() {
 		grants += fmt.Sprintf(" GRANT USAGE ON SCHEMA %s TO %s;", schemas, role)
@@ -80,6 +81,8 @@ func (t *tx) checkAccess(ctx context.Context, table engine.Name) (partitioned bo
 	case !secured.IsNull():
 		return false, fmt.Errorf("row-level security on %s may hide rows from the role %s; "+
 			"use a role that it does not apply to, or have a superuser run: ALTER ROLE %[2]s BYPASSRLS", secured, role)
+	case !unlogged.IsNull():
+		return false, fmt.Errorf("a standby has no rows of the unlogged %s; connect to the primary", unlogged)
 	}
 	return kind.Bool(), nil
 }

@@ -21,7 +21,7 @@ func (s *sinkTx) Insert(ctx context.Context, t *engine.Table, rows engine.Feed) 
 	if t.Overlapping && repeatsAreLogged(t, d, rows) {
 		conflict = " ON CONFLICT (" + sqltext.Join(primaryIndex(d.Table).Parts, ", ", indexPartSQL) + ") DO NOTHING"
 	}
-	rows, finish := s.engine.checkpointing(rows)
+	rows, finish := s.checkpointing(ctx, rows)
 	defer finish()
 	return s.insert(ctx, t, d, rows, conflict)
 }

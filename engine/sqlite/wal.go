@@ -14,19 +14,19 @@ const lazyCheckpointPages = 25_000
 
 // checkpointing makes a feed move the WAL into the file, once it has shown itself to be more than one batch. finish
 // waits for that.
-func (e *Engine) checkpointing(feed engine.Feed) (_ engine.Feed, finish func()) {
+func (s *sinkTx) checkpointing(ctx context.Context, feed engine.Feed) (_ engine.Feed, finish func()) {
 	read := feed.Rows
-	if read == nil {
+	if journal, err := s.raw.pragma(ctx, "journal_mode"); err != nil || text(journal) != "wal" || read == nil {
 		return feed, func() {}
 	}
 	var work sync.WaitGroup
-	connecting, giveUp := context.WithCancel(context.Background())
+	connecting, giveUp := context.WithCancel(ctx)
 	start := sync.OnceFunc(func() {
 		work.Go(func() {
 			// A pool may have no connection to spare. That, or any fault, only leaves the work to a later commit.
-			if conn, err := e.db.Conn(connecting); err == nil {
-				_, _ = conn.ExecContext(context.Background(), "PRAGMA main.wal_checkpoint(PASSIVE)")
-				_ = conn.Close()
+			if tx, err := s.engine.Begin(connecting, engine.Autocommit); err == nil {
+				_, _ = tx.Exec(ctx, "PRAGMA main.wal_checkpoint(PASSIVE)")
+				tx.Rollback()
 			}
 		})
 	})
