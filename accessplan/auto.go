@@ -43,6 +43,11 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 				100*share, column), nil
 		}
 	}
+	if p.KeyOrder && t.Dialect == engine.Postgres && len(t.Key) == 1 && len(Index().over(t)) == 1 {
+		if inOrder, err := nearlyInKeyOrder(ctx, p.request(t, leaf{})); inOrder || err != nil {
+			return Index(), "the target stores rows in the key's order, and the table lies so nearly in it that its index is cheap to follow", err
+		}
+	}
 	return RangeScan(), "reading in physical order is fastest, and needs no index", nil
 }
 

@@ -24,6 +24,10 @@ type AccessPlanner struct {
 	// ReadingType nil chooses one for each table, and never makes an index or a cluster store.
 	ReadingType ReadingType
 
+	// KeyOrder says that the target stores rows fastest in the order of their key, as SQLite does. It bears only on
+	// the choice of a reading type.
+	KeyOrder bool
+
 	// Filter picks the rows that will be read, so that chunks can be even under it.
 	Filter engine.Condition
 

@@ -212,6 +212,18 @@ func TestAutoSaysWhy(t *testing.T) {
 	}
 }
 
+func TestAutoFollowsTheKeyOnlyWhereThatIsCheap(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	for order, reading := range map[string]string{"n": "index", "md5(n::text)": "range-scan"} {
+		db.Exec(t, `DROP TABLE IF EXISTS t; CREATE TABLE t (id integer PRIMARY KEY);
+			INSERT INTO t SELECT n FROM generate_series(1, 5000) n ORDER BY `+order+`; ANALYZE t`)
+		plan := planOf(t, db, "t", accessplan.AccessPlanner{ChunkRows: 500, KeyOrder: true})
+		require.Equal(t, reading, plan.ReadingType, order)
+		requireCover(t, plan)
+	}
+}
+
 func TestPlanningGivesWayToAMigration(t *testing.T) {
 	t.Parallel()
 	db := dbtest.Postgres(t)

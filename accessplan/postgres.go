@@ -170,6 +170,20 @@ func filterShare(ctx context.Context, r Request) (float64, error) {
 	return min(estimates[0]/max(estimates[1], 1), 1), nil
 }
 
+// nearlyInKeyOrder trusts the statistics. Even a table that is only appended to is not quite in order, since short rows
+// fill the gaps in earlier pages.
+func nearlyInKeyOrder(ctx context.Context, r Request) (inOrder bool, err error) {
+	err = r.look(ctx, func(tx engine.Tx) error {
+		row, err := engine.QueryRow(ctx, tx, `
+			SELECT 1 FROM pg_catalog.pg_stats
+			WHERE schemaname = $1 AND tablename = $2 AND attname = $3 AND NOT inherited AND correlation > 0.999`,
+			r.Table.Name.Schema, r.Table.Name.Name, r.Table.Key[0])
+		inOrder = row != nil
+		return err
+	})
+	return inOrder, err
+}
+
 // For each column: its type below any domains, and the operators of that type's default B-tree class in the order of
 // their strategy numbers. Types that borrow a class, as varchar, enums and arrays do, have no operators here.
 const postgresComparisons = `

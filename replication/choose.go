@@ -179,6 +179,9 @@ func (t *Target) plansFor(ctx context.Context, c choice, names []engine.Name) ([
 			Source: t.relay.source, ReadingType: config.ReadingType, Filter: config.Where, Delimitations: config.Delimitations,
 			ChunkRows: cmp.Or(config.ChunkRows, t.config.ChunkRows), PlanRows: t.config.PlanRows,
 		}
+		if db, ok := t.sink.(database); ok {
+			planner.KeyOrder = db.Dialect() == engine.SQLite
+		}
 		if planner.ReadingType == nil {
 			planner.ReadingType = t.config.ReadingType
 		}
