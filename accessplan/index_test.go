@@ -51,11 +51,21 @@ func requireOneRowEach(t *testing.T, db *dbtest.DB, declaration, values string) 
 	check("t", accessplan.Index("v"))
 }
 
+// createCaseBlind makes a collation. On a server built without ICU it is an ordinary one, and the result is false.
+func createCaseBlind(t *testing.T, db *dbtest.DB, name string) bool {
+	if db.Int(t, `SELECT count(*) FROM pg_collation WHERE collprovider = 'i'`) == 0 {
+		db.Exec(t, `CREATE COLLATION `+name+` FROM "C"`)
+		return false
+	}
+	db.Exec(t, `CREATE COLLATION `+name+` (provider = icu, locale = 'und-u-ks-level2', deterministic = false)`)
+	return true
+}
+
 func TestPostgresBoundariesAreExact(t *testing.T) {
 	t.Parallel()
 	db := dbtest.Postgres(t)
+	hasICU := createCaseBlind(t, db, "blind")
 	db.Exec(t, `CREATE SCHEMA "ex t"; CREATE EXTENSION citext SCHEMA "ex t";
-		CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 		CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy'); CREATE DOMAIN feeling AS mood;
 		CREATE DOMAIN mail AS "ex t".citext; CREATE DOMAIN word AS text COLLATE blind;
 		CREATE TYPE pair AS (a integer, b text)`)
@@ -84,7 +94,12 @@ func TestPostgresBoundariesAreExact(t *testing.T) {
 		`jsonb`:                   `('null'), ('{"a": 1}'), ('1.0'), ('1')`,
 		`pair`:                    `('(,)'), ('(1,)'), ('(1,a)'), ('(0,b)')`,
 	} {
-		t.Run(declaration, func(t *testing.T) { requireOneRowEach(t, db, declaration, values) })
+		t.Run(declaration, func(t *testing.T) {
+			if !hasICU && strings.Contains(declaration, "COLLATE") {
+				t.Skip("this server was built without ICU")
+			}
+			requireOneRowEach(t, db, declaration, values)
+		})
 	}
 }
 
@@ -114,8 +129,9 @@ func TestAnyIndexCoversAnyLaterState(t *testing.T) {
 			}
 			db.Exec(t, `INSERT INTO t VALUES `+strings.Join(rows, ", "))
 		}
-		db.Exec(t, pick(db,
-			`CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)`, `SELECT 1`))
+		if db.Dialect == engine.Postgres {
+			createCaseBlind(t, db, "nocase")
+		}
 		for range 30 {
 			columns := []string{"a", "b", "c"}
 			random.Shuffle(3, func(i, j int) { columns[i], columns[j] = columns[j], columns[i] })

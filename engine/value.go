@@ -52,7 +52,9 @@ func BoolValue(b bool) Value {
 }
 
 // TextValue makes a Text. A []byte is not copied.
-func TextValue[T string | []byte](text T) Value { return Value{class: Text, content: contentOf([]byte(text))} }
+func TextValue[T string | []byte](text T) Value {
+	return Value{class: Text, content: contentOf([]byte(text))}
+}
 
 // BlobValue makes a Blob. The bytes are not copied, and nil is an empty Blob.
 func BlobValue(b []byte) Value { return Value{class: Blob, content: contentOf(b)} }
