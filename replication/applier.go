@@ -3,6 +3,7 @@ package replication
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -121,6 +122,10 @@ func (s *session) Handle(ctx context.Context, first *queue.Batch) (err error) {
 		if len(failures) > 0 {
 			s.Logger.Warn("the batch will be tried again", "error", err)
 			return queue.Fatal(errors.Join(failures...))
+		}
+		if engine.IsPassing(err) {
+			// Whichever table met it, the fault is the whole batch's, and no table has failed.
+			return fmt.Errorf("apply a batch: %w", err)
 		}
 		return err
 	}

@@ -303,6 +303,11 @@ func (r *loadRun) release(ctx context.Context, tables []*tableLoad) error {
 	slices.SortStableFunc(ordered, func(a, b *record) int { return cmp.Compare(a.Depth, b.Depth) })
 
 	if all := slices.Concat(ordered, plain); len(all) > 0 {
+		for _, rec := range all {
+			if len(all) < len(tables) {
+				byKey[rec.key()].announce("its rows are from a later moment than those of the tables that were already loaded")
+			}
+		}
 		var culprit *tableLoad
 		err := r.updateEach(ctx, all, func(e *edit, rec *record) error {
 			switch rec.Phase {

@@ -106,7 +106,7 @@ func (t *tableLoad) openPortions(ctx context.Context, pointer accessplan.Cluster
 	}
 	if rec.captured() {
 		if p.log, err = (trigger.Capture{Source: t.Source, AllowPublished: true}).Install(ctx, portionsConsumer+p.id, rec.Source); err != nil {
-			return err
+			return closedMeanwhile(err)
 		}
 	}
 
@@ -161,7 +161,11 @@ func (t *tableLoad) claimScan(ctx context.Context, pointer accessplan.ClusterPoi
 	p := t.portion
 	release = func() {}
 	for backoff, locked := new(retry.Backoff), false; ; {
-		if p.staged, err = p.Staged(ctx); err != nil {
+		err = t.patiently(ctx, func() (err error) {
+			p.staged, err = p.Staged(ctx)
+			return err
+		})
+		if err != nil {
 			release()
 			return nil, err
 		}

@@ -95,13 +95,15 @@ func (e *episode) concludeLoad() {
 	e.requireEqual("after the load")
 }
 
-// checkLoaded checks a finished load, whose tables are of one snapshot unless some come from earlier portions.
+// checkLoaded checks a finished load, whose tables are of one snapshot unless some come from earlier portions,
+// or one failed: the others are then handed over without it.
 func (e *episode) checkLoaded() {
 	for _, to := range e.targets {
 		l, err := lookAt(e.ctx, to.connect(e.t))
 		require.NoError(e.t, err)
 		require.NoError(e.t, l.hasAccounts(e.app.accounts))
-		if !e.portions {
+		failed := slices.ContainsFunc(l.records, func(r record) bool { return strings.Contains(r.LastError.Text, errInjected.Error()) })
+		if !e.portions && !failed {
 			require.NoError(e.t, l.balances(e.app.accounts), "after a load")
 			e.world.tally.add("looks at a loaded bank", "in "+string(to.Dialect))
 		}
