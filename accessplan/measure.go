@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// A chunk costs a transaction on each side, which is nothing beside 4 MB. At 32 MB it is still quick to redo, and
-	// the last one leaves other workers idle for less than a second.
+	// A chunk costs a transaction on each side, which is nothing beside 4 MB. Past 16 MB, PostgreSQL's COPY
+	// writes out its own earlier pages, waiting for the WAL to do so, and the key's build must read them back.
 	leastChunkBytes = 4 << 20
-	mostChunkBytes  = 32 << 20
+	mostChunkBytes  = 15 << 20
 	// Between those sizes a table gets this many chunks, two for each of eight workers.
 	spread = 16
 )

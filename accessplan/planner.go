@@ -35,7 +35,7 @@ type AccessPlanner struct {
 	// form a last plan.
 	Delimitations []engine.Condition
 
-	// ChunkRows is the number of rows to aim at in a chunk. By default a chunk has 32 MB, or as little as 4 MB where
+	// ChunkRows is the number of rows to aim at in a chunk. By default a chunk has 15 MB, or as little as 4 MB where
 	// that spreads a smaller table over more workers.
 	ChunkRows int64
 
