@@ -65,6 +65,9 @@ type Catalog interface {
 	// extension or of tablerelay.
 	Tables(ctx context.Context) ([]Name, error)
 
+	// Others finds the user's relations that can be queried but not copied, and says what each is: "a view".
+	Others(ctx context.Context) (map[Name]string, error)
+
 	// DescribeAll describes tables in a fixed number of round trips. The entry of one that does not exist is nil.
 	DescribeAll(ctx context.Context, names []Name) ([]*Table, error)
 }

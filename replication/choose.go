@@ -23,6 +23,8 @@ type choice struct {
 	underWay map[engine.Name]*record
 	// missing has an error for each entry of the configuration that selects nothing.
 	missing []error
+	// others holds the source's views and their like, until the replication has its first table.
+	others map[engine.Name]string
 }
 
 // chosenAs is the name under which the configuration knows a table.
@@ -39,7 +41,9 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 		return c, err
 	}
 	err = engine.Transact(ctx, t.relay.source, engine.Read, func(tx engine.Tx) error {
-		c.all, err = tx.Tables(ctx)
+		if c.all, err = tx.Tables(ctx); err == nil && len(st.own) == 0 {
+			c.others, err = tx.Others(ctx)
+		}
 		return err
 	})
 	if err != nil {
@@ -59,12 +63,8 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 		}
 	}
 
-	patterns := t.config.Tables
-	if len(patterns) == 0 {
-		patterns = []string{"*"}
-	}
 	chosen := map[engine.Name]bool{}
-	for _, pattern := range patterns {
+	for _, pattern := range t.patterns() {
 		names, err := t.resolve(ctx, pattern, c)
 		if errors.Is(err, engine.ErrNotFound) {
 			c.missing = append(c.missing, err)
@@ -83,6 +83,13 @@ func (t *Target) list(ctx context.Context, s *store, st *state, log *trigger.Log
 		}
 	}
 	return c, nil
+}
+
+func (t *Target) patterns() []string {
+	if len(t.config.Tables) == 0 {
+		return []string{"*"}
+	}
+	return t.config.Tables
 }
 
 // carriesOn reports whether a table that an earlier start selected needs a load, and this process has its rules.
@@ -155,7 +162,23 @@ func (t *Target) choose(ctx context.Context, s *store, st *state, log *trigger.L
 	if err := errors.Join(c.missing...); err != nil {
 		return nil, err
 	}
+	t.tellLeftOut(c.others)
 	return t.plansFor(ctx, c, c.names)
+}
+
+// tellLeftOut notes the relations that a glob would select if they were tables.
+func (t *Target) tellLeftOut(others map[engine.Name]string) {
+	for _, name := range sortedNames(others) {
+		if slices.ContainsFunc(t.patterns(), func(pattern string) bool { return closeness(pattern, name) == byGlob }) {
+			note := "left out: it is " + others[name]
+			t.relay.config.Logger.Info(note, "table", name.String(), "target", t.Label())
+			t.report(Progress{Table: name, Note: note})
+		}
+	}
+}
+
+func sortedNames[T any](byName map[engine.Name]T) []engine.Name {
+	return slices.SortedFunc(maps.Keys(byName), func(a, b engine.Name) int { return cmp.Compare(a.String(), b.String()) })
 }
 
 func (t *Target) plansFor(ctx context.Context, c choice, names []engine.Name) ([]accessplan.Plan, error) {

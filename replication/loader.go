@@ -200,7 +200,7 @@ func (r *loadRun) round(ctx context.Context, plans []accessplan.Plan) ([]*tableL
 		return nil, err
 	}
 
-	busy := slices.DeleteFunc(slices.Clone(tables), func(t *tableLoad) bool { return !t.busy() })
+	busy := slices.DeleteFunc(accepted(tables), func(t *tableLoad) bool { return !t.busy() })
 	r.readers.Store(int64(len(busy)))
 	team := &crew{budget: r.Budget}
 	for _, t := range busy {

@@ -109,7 +109,7 @@ func unfinished(s *store, st *state, failures map[engine.Name]error) error {
 			errs = append(errs, s.tableError(r.Source.Name, ErrReloadDue))
 		}
 	}
-	for _, name := range slices.SortedFunc(maps.Keys(failures), func(a, b engine.Name) int { return cmp.Compare(a.String(), b.String()) }) {
+	for _, name := range sortedNames(failures) {
 		errs = append(errs, failures[name])
 	}
 	return errors.Join(errs...)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -17,7 +16,8 @@ const tablesPerTransaction = 100
 
 var errSourceChanged = engine.Passing(errors.New("a source table changed while its load was being prepared"))
 
-// prepare gives each fresh table its capture, its place in the target and its record.
+// prepare gives each fresh table its capture, its place in the target and its record. What fails for one table alone
+// goes into its outcome.
 func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 	r.started = true
 	if !slices.ContainsFunc(tables, (*tableLoad).busy) {
@@ -26,8 +26,8 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 	// A concurrent index build waits for older snapshots, so it must come before ours.
 	for _, t := range tables {
 		if t.fresh || t.rec.Phase == phaseLoading {
-			if err := t.plan.Planner.Prepare(ctx, t.rec.Source); err != nil {
-				return r.tableError(t.plan.Table.Name, err)
+			if err := t.keepOwn(ctx, t.plan.Planner.Prepare(ctx, t.rec.Source)); err != nil {
+				return err
 			}
 		}
 	}
@@ -37,22 +37,53 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 	if err != nil {
 		return err
 	}
-	if err := r.clearSites(ctx, fresh); err != nil {
+	if err := r.clearSites(ctx, accepted(fresh)); err != nil {
 		return err
 	}
 	if len(fresh) > tablesPerTransaction {
 		defer background(ctx, func(ctx context.Context) { r.planAhead(ctx, fresh) })()
 	}
 	for group := range slices.Chunk(fresh, tablesPerTransaction) {
-		if err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, group, start) }); err != nil {
-			return r.explainRace(ctx, group, err)
+		if err := r.beginGroup(ctx, group, start); err != nil {
+			return err
 		}
 	}
-	for _, t := range fresh {
-		r.seen[t.rec.key()] = true
-		t.announce(t.rec.Notes...)
+	for _, t := range tables {
+		if t.outcome != nil {
+			t.report(Failed, "")
+		} else if t.fresh {
+			r.seen[t.rec.key()] = true
+			t.announce(t.rec.Notes...)
+		}
 	}
 	return nil
+}
+
+// keepOwn makes an error the table's outcome if it is the table's own, and otherwise returns it.
+func (t *tableLoad) keepOwn(ctx context.Context, err error) error {
+	if err != nil && isTablesOwn(ctx, err) {
+		t.outcome = err
+		return nil
+	}
+	return t.tableError(t.plan.Table.Name, err)
+}
+
+// beginGroup begins tables in one transaction. If the target refuses that, it finds out for which.
+func (r *loadRun) beginGroup(ctx context.Context, tables []*tableLoad, start queue.Position) error {
+	err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, tables, start) })
+	if err == nil || !isTablesOwn(ctx, err) || len(accepted(tables)) == 0 {
+		return err
+	}
+	if half := len(tables) / 2; half > 0 {
+		if err := r.beginGroup(ctx, tables[:half], start); err != nil {
+			return err
+		}
+		return r.beginGroup(ctx, tables[half:], start)
+	}
+	if err := tables[0].keepOwn(ctx, tables[0].explainRace(ctx, err)); err != nil {
+		return err
+	}
+	return r.beginGroup(ctx, tables, start) // to store the failure
 }
 
 // planAhead gives the source work while the target creates many tables, which it does one by one. A plan that is cut
@@ -70,16 +101,12 @@ func (r *loadRun) planAhead(ctx context.Context, tables []*tableLoad) {
 	}})
 }
 
-// explainRace makes an error passing if one of the tables has appeared since the survey, as when several sources
-// start on a table that they share.
-func (r *loadRun) explainRace(ctx context.Context, tables []*tableLoad, err error) error {
-	for _, t := range tables {
-		if t.site.Existing != nil || engine.IsPassing(err) {
-			continue
-		}
-		if sites, lookErr := r.inspect(ctx, []*mapping{&t.rec.mapping}); lookErr == nil && sites[0].Existing != nil {
-			return engine.Passing(err)
-		}
+// explainRace makes an error passing if the table has appeared since the survey, as when several sources start on a
+// table that they share.
+func (t *tableLoad) explainRace(ctx context.Context, err error) error {
+	sites, lookErr := t.inspect(ctx, []*mapping{&t.rec.mapping})
+	if engine.IsPassing(lookErr) || lookErr == nil && t.site.Existing == nil && sites[0].Existing != nil {
+		return engine.Passing(err)
 	}
 	return err
 }
@@ -154,147 +181,6 @@ func stillAsDescribed(ctx context.Context, tx engine.Tx, tables []*engine.Table)
 	return err
 }
 
-// clearSites removes what earlier loads left of the fresh tables, and fits their tables to the new designs.
-func (r *loadRun) clearSites(ctx context.Context, fresh []*tableLoad) error {
-	var cleared []*mapping
-	used := slices.DeleteFunc(slices.Clone(fresh), func(t *tableLoad) bool { return t.prior == nil && t.former == nil })
-	for _, t := range used {
-		err := r.update(ctx, func(e *edit) error { return t.clearSite(ctx, e, false) })
-		if errors.Is(err, engine.ErrNarrows) && t.rec.Created {
-			err = r.update(ctx, func(e *edit) error { return t.clearSite(ctx, e, true) })
-		}
-		if errors.Is(err, engine.ErrNarrows) {
-			err = fmt.Errorf(`%w; drop the target's table, and run "tablerelay reload" on it`, err)
-		}
-		if err != nil {
-			return r.tableError(t.plan.Table.Name, err)
-		}
-		if old := t.prior; old != nil && old.captured() && old.Capture.Lane != t.rec.Capture.Lane {
-			if err := r.Log.Remove(ctx, old.Capture.Lane); err != nil {
-				return err
-			}
-		}
-		cleared = append(cleared, &t.rec.mapping)
-	}
-	if len(used) == 0 {
-		return nil
-	}
-	// The other fresh tables come too: whether one can be written may depend on which others are.
-	rest := slices.DeleteFunc(slices.Clone(fresh), func(t *tableLoad) bool { return slices.Contains(used, t) })
-	for _, t := range rest {
-		cleared = append(cleared, &t.rec.mapping)
-	}
-	sites, err := r.inspect(ctx, cleared)
-	if err != nil {
-		return err
-	}
-	for i, t := range slices.Concat(used, rest) {
-		if t.site = sites[i]; t.site.Err != nil {
-			return r.tableError(t.plan.Table.Name, t.site.Err)
-		}
-	}
-	return nil
-}
-
-// clearSite, if it is replacing, treats each column that has another type as one that was dropped and added again.
-func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) error {
-	old := t.predecessor()
-	for _, known := range []*record{t.prior, t.former} {
-		if known == nil {
-			continue
-		}
-		latest, err := e.hold(ctx, known.key())
-		if err != nil {
-			return err
-		}
-		if latest == nil || latest.Phase != known.Phase || latest.Load != known.Load {
-			return engine.Passing(errors.New("its state changed while its load was being prepared"))
-		}
-		if err := e.abandon(ctx, latest.Load); err != nil {
-			return err
-		}
-		if known == t.prior || t.owns(latest) && t.rec.Portions == "" {
-			t.rec.Portions = latest.Portions
-		}
-		if known == t.prior {
-			t.rec.Suspended, t.rec.Position, t.rec.LastError = latest.Suspended, latest.Position, latest.LastError
-			if latest.Phase == phaseDue {
-				t.rec.Notes = latest.Notes
-			}
-		}
-		if known == t.prior && known != old {
-			// The new rules name another table. The old copy stays as it is.
-			latest.Phase, latest.Load = phaseStopped, load{}
-			e.put(latest)
-		} else {
-			e.set(known.key(), "")
-		}
-	}
-
-	var err error
-	switch {
-	case old == nil, t.designer == nil, t.site.Existing == nil:
-	case old == t.prior && old.Direct && old.Created && !t.emptied:
-		err = e.Drop(ctx, old.Design.Name)
-	default:
-		if old == t.prior && old.Direct && !t.emptied {
-			if err := e.Truncate(ctx, old.target()); err != nil {
-				return err
-			}
-		}
-		t.rec.Created = old.Created
-		err = alter(ctx, e, t.rec, old, replacing)
-	}
-	t.rec.Phase = phaseDue
-	e.put(t.rec)
-	return err
-}
-
-// alter makes the target's table follow from an old record's design to the new one's.
-func alter(ctx context.Context, e *edit, rec, old *record, replacing bool) error {
-	from, to := old.Design, rec.Design
-	if !old.active() || old.Capture.Lane != rec.Capture.Lane {
-		// It may be another table of the same name, whose column numbers mean something else.
-		from, to = withoutColumnIDs(from), withoutColumnIDs(to)
-	}
-	if old.Created {
-		// The rows that such a check excuses are about to be written again. The handover puts it back.
-		relaxed := *to
-		relaxed.Checks = slices.DeleteFunc(slices.Clone(to.Checks), func(c engine.Check) bool { return c.NotValid })
-		to = &relaxed
-	}
-	if replacing {
-		from, to = partRetyped(from, to)
-	}
-	omitted, err := e.Alter(ctx, from, to)
-	rec.note(leftOut(omitted)...)
-	return err
-}
-
-// partRetyped gives each column outside the key whose type changes two numbers, so that it counts as two columns.
-func partRetyped(old, next *engine.Table) (*engine.Table, *engine.Table) {
-	from, to := *old, *next
-	from.Columns, to.Columns = slices.Clone(from.Columns), slices.Clone(to.Columns)
-	for i, now := range to.Columns {
-		j := slices.IndexFunc(from.Columns, func(was engine.Column) bool {
-			return was.ID == now.ID && (was.ID != 0 || was.Name == now.Name) && was.Type != now.Type
-		})
-		if j >= 0 && !slices.Contains(to.Key, now.Name) {
-			from.Columns[j].ID, to.Columns[i].ID = -2*i-1, -2*i-2
-		}
-	}
-	return &from, &to
-}
-
-func withoutColumnIDs(t *engine.Table) *engine.Table {
-	table := *t
-	table.Columns = slices.Clone(t.Columns)
-	for i := range table.Columns {
-		table.Columns[i].ID = 0
-	}
-	return &table
-}
-
 // begin creates the tables or their stages, and stores their records.
 func (r *loadRun) begin(ctx context.Context, e *edit, tables []*tableLoad, start queue.Position) error {
 	if r.Log != nil {
@@ -311,10 +197,15 @@ func (r *loadRun) begin(ctx context.Context, e *edit, tables []*tableLoad, start
 
 	var missing []*engine.Table
 	for _, t := range tables {
-		if r.designer != nil && t.site.Existing == nil {
+		if t.outcome != nil {
+			if err := t.storeFailure(ctx, e); err != nil {
+				return err
+			}
+		} else if r.designer != nil && t.site.Existing == nil {
 			missing, t.rec.Created = append(missing, t.rec.Design), true
 		}
 	}
+	tables = accepted(tables)
 	if len(missing) > 0 {
 		omitted, err := e.Create(ctx, missing...)
 		if err != nil {
@@ -329,10 +220,26 @@ func (r *loadRun) begin(ctx context.Context, e *edit, tables []*tableLoad, start
 
 	for _, t := range tables {
 		if err := t.begin(ctx, e, start); err != nil {
-			return r.tableError(t.plan.Table.Name, err)
+			return err
 		}
 	}
 	return nil
+}
+
+// storeFailure makes a table that could not begin known to status and stop, and to the tables that refer to it.
+func (t *tableLoad) storeFailure(ctx context.Context, e *edit) error {
+	r, err := e.hold(ctx, t.rec.key())
+	if r == nil && t.prior == nil {
+		r = &record{
+			Owner: t.owner, Place: t.rec.Place, mapping: t.rec.mapping, Chosen: t.chosen, Capture: t.rec.Capture,
+			Phase: phaseDue, Unplaced: true,
+		}
+	}
+	if err == nil && r != nil && r.Phase == phaseDue && t.owns(r) {
+		r.fail(&e.head, t.outcome)
+		e.put(r)
+	}
+	return err
 }
 
 func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) error {
@@ -347,7 +254,7 @@ func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) er
 			rec.Suspended = latest.Suspended
 		}
 	}
-	rec.Phase, rec.Position, rec.Load = phaseLoading, start, load{ID: newID()}
+	rec.Phase, rec.Position, rec.Load, rec.Unplaced = phaseLoading, start, load{ID: newID()}, false
 	rec.Existing, rec.Ordered, rec.Depth = site.Existing, site.Ordered, site.Depth
 	if rec.Created || t.designer == nil {
 		rec.note(leftOut(rec.omitted)...)

@@ -13,7 +13,7 @@ import (
 type Progress struct {
 	Table  engine.Name
 	Target string
-	// State is Loading, Indexing, Loaded or Failed.
+	// State is Loading, Indexing, Loaded or Failed; or empty, with a Note on a view or its like that is left out.
 	State State
 
 	// Rows and Chunks include what earlier runs finished; TotalRows is an estimate. Bytes counts this run alone.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -156,13 +157,13 @@ func marks(ctx context.Context, sink engine.Sink, l load) (map[int]mark, error) 
 type edit struct {
 	writer
 	head    head
-	pending []engine.Checkpoint
+	pending map[string]string
 	changed bool
 }
 
 // edit holds the head for the rest of a transaction, and saves what work changes.
 func (s *store) edit(ctx context.Context, w writer, work func(*edit) error) error {
-	e := &edit{writer: w}
+	e := &edit{writer: w, pending: map[string]string{}}
 	text, err := w.Hold(ctx, s.owner.key(), false)
 	if err != nil {
 		return err
@@ -177,7 +178,12 @@ func (s *store) edit(ctx context.Context, w writer, work func(*edit) error) erro
 	if e.changed {
 		e.head.Revision++
 	}
-	return w.Save(ctx, append(e.pending, engine.Checkpoint{Key: s.owner.key(), Value: encode(e.head)})...)
+	e.set(s.owner.key(), encode(e.head))
+	var checkpoints []engine.Checkpoint
+	for _, key := range slices.Sorted(maps.Keys(e.pending)) {
+		checkpoints = append(checkpoints, engine.Checkpoint{Key: key, Value: e.pending[key]})
+	}
+	return w.Save(ctx, checkpoints...)
 }
 
 // update is edit in a durable transaction of its own.
@@ -188,14 +194,11 @@ func (s *store) update(ctx context.Context, work func(*edit) error) error {
 // updateEach changes the latest state of each record, if it still exists.
 func (s *store) updateEach(ctx context.Context, records []*record, change func(*edit, *record) error) error {
 	return s.update(ctx, func(e *edit) error {
-		for _, known := range records {
-			r, err := e.hold(ctx, known.key())
-			if err != nil {
-				return err
-			}
-			if r == nil {
-				continue
-			}
+		latest, err := e.holdAll(ctx, records)
+		if err != nil {
+			return err
+		}
+		for _, r := range latest {
 			if err := change(e, r); err != nil {
 				return s.tableError(r.Source.Name, err)
 			}
@@ -215,6 +218,39 @@ func (e *edit) hold(ctx context.Context, key string) (*record, error) {
 	return r, decode(text, r)
 }
 
+// holdAll is hold for those of some records that still exist. The head's lock keeps them all as they are, and only a
+// table that is loading has chunks to fence out; a lock each for thousands would fill PostgreSQL's table of locks.
+func (e *edit) holdAll(ctx context.Context, records []*record) ([]*record, error) {
+	prefix := recordPrefix
+	if len(records) == 1 {
+		prefix = records[0].key()
+	}
+	stored, err := e.Checkpoints(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	texts := make(map[string]string, len(stored))
+	for _, checkpoint := range stored {
+		texts[checkpoint.Key] = checkpoint.Value
+	}
+	var latest []*record
+	for _, known := range records {
+		text, found := texts[known.key()]
+		if !found {
+			continue
+		}
+		r := new(record)
+		if err = decode(text, r); err == nil && r.Phase == phaseLoading {
+			_, err = e.Hold(ctx, known.key(), false)
+		}
+		if err != nil {
+			return nil, err
+		}
+		latest = append(latest, r)
+	}
+	return latest, nil
+}
+
 func (e *edit) put(r *record) {
 	r.Format = engine.FormatVersion
 	e.set(r.key(), encode(r))
@@ -222,19 +258,16 @@ func (e *edit) put(r *record) {
 }
 
 // set stores a checkpoint, or removes it if the value is empty.
-func (e *edit) set(key, value string) {
-	e.pending = slices.DeleteFunc(e.pending, func(c engine.Checkpoint) bool { return c.Key == key })
-	e.pending = append(e.pending, engine.Checkpoint{Key: key, Value: value})
-}
+func (e *edit) set(key, value string) { e.pending[key] = value }
 
 // forget removes a load's plan and marks.
 func (e *edit) forget(l load) {
 	if l.Chunks == 0 {
 		return
 	}
-	e.pending = append(e.pending, engine.Checkpoint{Key: l.planKey()})
+	e.set(l.planKey(), "")
 	for chunk := range l.Chunks {
-		e.pending = append(e.pending, engine.Checkpoint{Key: l.markKey(chunk)})
+		e.set(l.markKey(chunk), "")
 	}
 }
 

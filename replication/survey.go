@@ -257,7 +257,7 @@ func (r *loadRun) lookAtSites(ctx context.Context, fresh []*tableLoad) error {
 
 // predecessor is the record from whose design the target's table was made or last altered, if any.
 func (t *tableLoad) predecessor() *record {
-	if prior := t.prior; prior != nil && (prior.key() == t.rec.key() || prior.Rules.digest() == t.rec.Rules.digest()) {
+	if prior := t.prior; prior != nil && !prior.Unplaced && (prior.key() == t.rec.key() || prior.Rules.digest() == t.rec.Rules.digest()) {
 		return prior
 	}
 	if t.former != nil && t.former.Created && t.former.Source.Dialect == t.rec.Source.Dialect {

@@ -58,19 +58,19 @@ func (t *Target) open(ctx context.Context) (*store, *state, error) {
 
 func (t *Target) loader(log *trigger.Log) Loader {
 	r := t.relay
-	l := Loader{
+	return Loader{
 		Source: r.source, Sink: t.sink, Log: log, Name: t.config.Name, PerTable: t.config.PerTable, Replace: t.config.Replace,
-		Budget: r.budget, Patience: t.config.Patience, Dispatch: t.config.Dispatch, Logger: r.config.Logger,
+		Budget: r.budget, Patience: t.config.Patience, Dispatch: t.config.Dispatch, Progress: t.report, Logger: r.config.Logger,
 	}
-	if r.config.Progress != nil {
-		l.Progress = func(p Progress) {
-			r.reporting.Lock()
-			defer r.reporting.Unlock()
-			p.Target = t.Label()
-			r.config.Progress(p)
-		}
+}
+
+func (t *Target) report(p Progress) {
+	if r := t.relay; r.config.Progress != nil {
+		r.reporting.Lock()
+		defer r.reporting.Unlock()
+		p.Target = t.Label()
+		r.config.Progress(p)
 	}
-	return l
 }
 
 func (t *Target) session() *session {

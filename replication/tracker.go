@@ -265,14 +265,11 @@ func (k *tracker) startLoad(ctx context.Context, plans []accessplan.Plan, replac
 	}
 	loader := k.loader(k.enrolment.log)
 	loader.Replace = replace
-	report := loader.Progress
 	loader.Progress = func(p Progress) {
 		if p.State == Loaded {
 			k.nudge()
 		}
-		if report != nil {
-			report(p)
-		}
+		k.report(p)
 	}
 	k.loads.Go(func() {
 		result := loadResult{plans, loader.Load(ctx, plans...)}

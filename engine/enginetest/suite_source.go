@@ -179,6 +179,9 @@ func catalogChecks() []check[*sourceFixture] {
 			names, err := f.begin(engine.Read).Tables(f.ctx)
 			require.NoError(f, err)
 			require.Equal(f, []engine.Name{defaultName(f.source, "animals"), f.people.Name}, names)
+			others, err := f.begin(engine.Read).Others(f.ctx)
+			require.NoError(f, err)
+			require.Equal(f, map[engine.Name]string{defaultName(f.source, "a_view"): "a view"}, others)
 		}},
 		{"Describe takes names as people write them", func(f *sourceFixture) {
 			f.exec(`CREATE TABLE "Odd.""Name" (n bigint)`)

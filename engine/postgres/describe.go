@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,8 +21,18 @@ func (t *tx) Tables(ctx context.Context) ([]engine.Name, error) {
 	err := t.Query(ctx, func(row []engine.Value) error {
 		names = append(names, engine.Name{Schema: row[0].String(), Name: row[1].String()})
 		return nil
-	}, tablesSQL)
+	}, relationsSQL, []string{"r", "p"})
 	return names, err
+}
+
+func (t *tx) Others(ctx context.Context) (map[engine.Name]string, error) {
+	kinds := map[string]string{"v": "a view", "m": "a materialized view", "f": "a foreign table"}
+	others := map[engine.Name]string{}
+	err := t.Query(ctx, func(row []engine.Value) error {
+		others[engine.Name{Schema: row[0].String(), Name: row[1].String()}] = kinds[row[2].String()]
+		return nil
+	}, relationsSQL, slices.Collect(maps.Keys(kinds)))
+	return others, err
 }
 
 // described is a table as describeSQL gives it.

@@ -1,9 +1,9 @@
 package postgres
 
-const tablesSQL = `
-SELECT n.nspname, c.relname
+const relationsSQL = `
+SELECT n.nspname, c.relname, c.relkind::text
 FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition
+WHERE c.relkind::text = ANY ($1) AND NOT c.relispartition
 	AND n.nspname NOT IN ('information_schema', 'tablerelay') AND n.nspname !~ '^pg_'
 	AND NOT EXISTS (
 		SELECT FROM pg_catalog.pg_depend

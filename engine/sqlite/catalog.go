@@ -94,6 +94,17 @@ func (t *transaction) Tables(ctx context.Context) ([]engine.Name, error) {
 	return names, nil
 }
 
+func (t *transaction) Others(ctx context.Context) (map[engine.Name]string, error) {
+	s, err := t.schema(ctx)
+	others := map[engine.Name]string{}
+	for _, o := range s.byName {
+		if (o.form == "view" || o.form == "virtual") && !isOwn(o.name) {
+			others[engine.Name{Name: o.name}] = o.description()
+		}
+	}
+	return others, err
+}
+
 func (t *transaction) DescribeAll(ctx context.Context, names []engine.Name) ([]*engine.Table, error) {
 	s, err := t.schema(ctx)
 	if err != nil {
