@@ -19,8 +19,12 @@ var (
 	ErrChanged    = errors.New("the table has changed since the run")
 )
 
-// patience outlasts a restart of the server.
-const patience = 2 * time.Minute
+const (
+	// patience outlasts a restart of the server.
+	patience = 2 * time.Minute
+	// mostYields outlasts a long series of migrations, yet ends work that never gets its turn.
+	mostYields = 100
+)
 
 // Compressor folds the old rows of one table. It is safe for concurrent use, though only one run at a time works on
 // a table.
@@ -126,8 +130,27 @@ func withLock(ctx context.Context, db engine.DB, table engine.Name, work func(co
 	return err
 }
 
-// transact runs work in a transaction until no passing fault stops it.
+// transact runs work in a transaction until no passing fault stops it, and no other session needs it to give way.
 func transact(ctx context.Context, db engine.DB, mode engine.Mode, work func(engine.Tx) error) error {
+	if db.Dialect() == engine.SQLite {
+		return transactSQLite(ctx, db, mode, work)
+	}
+	var backoff retry.Backoff
+	for range mostYields {
+		err := retry.Do(ctx, patience, func() error {
+			return engine.Transact(ctx, db, mode, func(tx engine.Tx) error { return yielding(ctx, db, tx, work) })
+		})
+		if !errors.Is(err, errGaveWay) {
+			return err
+		}
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+	}
+	return errGaveWay
+}
+
+func transactSQLite(ctx context.Context, db engine.DB, mode engine.Mode, work func(engine.Tx) error) error {
 	var locked time.Time
 	err := retry.Do(ctx, patience, func() error {
 		return engine.Transact(ctx, db, mode, func(tx engine.Tx) error {
@@ -135,7 +158,7 @@ func transact(ctx context.Context, db engine.DB, mode engine.Mode, work func(eng
 			return work(tx)
 		})
 	})
-	if err == nil && mode != engine.Read && db.Dialect() == engine.SQLite {
+	if err == nil && mode != engine.Read {
 		// SQLite's writers poll for the lock and do not queue, so they starve unless it is often free. The commit
 		// stands whatever becomes of the context, which the next transaction will notice.
 		_ = retry.Sleep(ctx, time.Since(locked))

@@ -131,6 +131,9 @@ func crashing(db engine.Source, n int) hooked {
 
 func (h hooked) Begin(ctx context.Context, mode engine.Mode) (engine.Tx, error) {
 	tx, err := h.Source.Begin(ctx, mode)
+	if mode == engine.Autocommit { // the lookout for waiting sessions, which has a goroutine of its own
+		return tx, err
+	}
 	return hookedTx{tx, h.hook, mode}, err
 }
 

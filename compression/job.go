@@ -28,6 +28,9 @@ type folder interface {
 	post(ctx context.Context, tx engine.Tx, run *record, page int, reversed bool) error
 }
 
+// errStaleSlices says that the table must be measured and swept afresh: its slices are too large, or its rows have moved.
+var errStaleSlices = errors.New("the table must be cut into slices afresh")
+
 type change struct{ removed, added int64 }
 
 // job is a run at work.
@@ -128,7 +131,7 @@ func (j *job) collapse(ctx context.Context) error {
 		if err == nil {
 			err = j.sweep(ctx, func(slice string) error { return j.foldSlice(ctx, slice) })
 		}
-		if again = errors.Is(err, errGaveWay); err != nil && !again {
+		if again = errors.Is(err, errStaleSlices); err != nil && !again {
 			return err
 		}
 		if after, err = j.measure(ctx); err != nil {

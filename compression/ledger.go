@@ -163,6 +163,24 @@ func (j *job) writeJournal(ctx context.Context) error {
 	if _, err := j.predict(ctx); err != nil {
 		return err
 	}
+	err := j.listAfresh(ctx)
+	for errors.Is(err, errStaleSlices) {
+		if _, err = j.measure(ctx); err == nil {
+			err = j.listAfresh(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	run, err := amend(ctx, j.db, j.run.ID, func(_ engine.Tx, run *record) error {
+		run.State = Posting
+		return nil
+	})
+	j.run = run
+	return err
+}
+
+func (j *job) listAfresh(ctx context.Context) error {
 	err := j.step(ctx, Listing, func(tx engine.Tx, run *record) error {
 		run.Pages = 0
 		journal := run.own(tx.Dialect(), journalTable)
@@ -174,7 +192,7 @@ func (j *job) writeJournal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = j.sweep(ctx, func(slice string) error {
+	return j.sweep(ctx, func(slice string) error {
 		return j.step(ctx, Listing, func(tx engine.Tx, run *record) error {
 			if run.Pages > j.run.Pages {
 				return nil // committed by an attempt whose answer was lost
@@ -186,15 +204,6 @@ func (j *job) writeJournal(ctx context.Context) error {
 			return err
 		})
 	})
-	if err != nil {
-		return err
-	}
-	run, err := amend(ctx, j.db, j.run.ID, func(_ engine.Tx, run *record) error {
-		run.State = Posting
-		return nil
-	})
-	j.run = run
-	return err
 }
 
 var (

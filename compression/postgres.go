@@ -52,6 +52,9 @@ LOCK TABLE {rows} IN ROW EXCLUSIVE MODE`
 	// The planner cannot know how many rows a slice has, and a nested loop over two sets of them would never end.
 	postgresNoLoops = `SET LOCAL enable_nestloop = off`
 
+	// This fires deferred triggers too.
+	postgresCheckNow = `SET CONSTRAINTS ALL IMMEDIATE`
+
 	postgresCreateCopy = `
 CREATE TABLE {copy} AS SELECT 0 AS tablerelay_slice, {written} FROM {rows} WITH NO DATA;
 CREATE INDEX {index} ON {copy} USING brin (tablerelay_slice) WITH (autosummarize = on)`
@@ -106,7 +109,7 @@ func countPostgresWrites(ctx context.Context, tx engine.Tx, table *engine.Table,
 	if err := work(); err != nil {
 		return 0, err
 	}
-	if _, err := tx.Exec(ctx, "SET CONSTRAINTS ALL IMMEDIATE"); err != nil { // fires deferred triggers
+	if _, err := tx.Exec(ctx, postgresCheckNow); err != nil {
 		return 0, err
 	}
 	after, err := engine.QueryRow(ctx, tx, postgresWrites, table.Name.SQL())

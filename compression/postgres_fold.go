@@ -2,6 +2,7 @@ package compression
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"slices"
@@ -110,6 +111,7 @@ type postgresFolder struct {
 	// These start as in the config, and change when a slice gives way.
 	sliceRows int
 	period    string
+	shrunk    bool
 }
 
 func newPostgresFolder(ctx context.Context, l *layout, cutoff time.Time) (*postgresFolder, error) {
@@ -246,11 +248,10 @@ func (f *postgresFolder) fold(ctx context.Context, tx engine.Tx, run *record, sl
 	include("remember", f.spans(), fill(postgresRemember, f.vars, vars))
 
 	return watch(ctx, tx, f.table, f.triggers, func() (change, error) {
-		var row []engine.Value
-		err := f.yielding(ctx, tx, func(ctx context.Context) (err error) {
-			row, err = engine.QueryRow(ctx, tx, postgresNoLoops+";"+fill(postgresFold, f.vars, vars))
-			return err
-		})
+		row, err := engine.QueryRow(ctx, tx, postgresNoLoops+";"+fill(postgresFold, f.vars, vars))
+		if errors.Is(err, errGaveWay) && f.shrink() {
+			return change{}, errStaleSlices
+		}
 		if err != nil {
 			return change{}, err
 		}
@@ -267,7 +268,7 @@ func errNotStored(group string) error {
 }
 
 func (f *postgresFolder) predict(ctx context.Context) (predicted change, err error) {
-	err = transact(ctx, f.db, engine.Read, func(tx engine.Tx) error {
+	err = f.scan(ctx, func(tx engine.Tx) error {
 		row, err := engine.QueryRow(ctx, tx, fill(postgresPredict, f.vars))
 		if err != nil {
 			return err

@@ -11,10 +11,15 @@ import (
 )
 
 const (
+	// A slice of this many rows ends before it would have to give way.
+	briefSliceRows = 20_000
+
 	postgresMeasure = `
 SET LOCAL jit = off;
 SELECT count(*), coalesce(sum({bytes}), 0)::bigint, count(*) FILTER (WHERE {old}), count(*) FILTER (WHERE {marked} AND {old})
 FROM {rows} t`
+
+	postgresFiles = `SELECT pg_relation_filenode(id)::text FROM ` + postgresTree + ` tree(id)`
 
 	postgresLeafBlocks = `
 SELECT pg_relation_size(id) / current_setting('block_size')::bigint FROM ` + postgresTree + ` tree(id)`
@@ -32,25 +37,54 @@ ALTER TABLE {directory} ADD PRIMARY KEY (hash)`
 )
 
 // census is what measuring found out about the table.
-type census struct{ rows, old, marked int64 }
+type census struct {
+	rows, old, marked int64
+	files             []string // a rewrite replaces them, and moves the rows
+}
+
+// scan reads the table at READ COMMITTED. A snapshot from before it waited for a migration's lock would see the
+// rewritten table as empty.
+func (f *postgresFolder) scan(ctx context.Context, work func(engine.Tx) error) error {
+	return transact(ctx, f.db, engine.Write, work)
+}
 
 func (f *postgresFolder) measure(ctx context.Context) (size Size, err error) {
-	err = transact(ctx, f.db, engine.Read, func(tx engine.Tx) error {
+	err = f.scan(ctx, func(tx engine.Tx) error {
 		row, err := engine.QueryRow(ctx, tx, fill(postgresMeasure, f.vars))
 		if err != nil {
 			return err
 		}
 		size = Size{Rows: row[0].Int(), Bytes: row[1].Int()}
 		f.census = census{rows: size.Rows, old: row[2].Int(), marked: row[3].Int()}
-		return nil
+		f.census.files, err = texts(ctx, tx, postgresFiles, f.table.Name.SQL())
+		return err
 	})
 	// A first run need not look for rows that earlier ones folded.
 	f.vars["any marked"] = fmt.Sprint(f.census.marked > 0)
 	return size, err
 }
 
+// sliced reports whether the table is cut up. A few old rows in a large table are one slice, until that must give way.
+func (f *postgresFolder) sliced() bool {
+	return f.census.old > int64(f.sliceRows) || f.shrunk && f.census.rows > int64(f.sliceRows)
+}
+
 // spans reports whether a group can lie in several slices.
-func (f *postgresFolder) spans() bool { return f.period == "" && f.census.old > int64(f.sliceRows) }
+func (f *postgresFolder) spans() bool { return f.period == "" && f.sliced() }
+
+// shrink makes later slices smaller, unless they are brief already.
+func (f *postgresFolder) shrink() bool {
+	scanned := f.census.rows // one period may be most of the table
+	if f.spans() {
+		scanned = int64(f.sliceRows)
+	}
+	if scanned <= briefSliceRows {
+		return false
+	}
+	smaller := max(int(min(scanned, int64(f.sliceRows))/16), briefSliceRows)
+	f.sliceRows, f.period, f.shrunk = min(f.sliceRows, smaller), "", true
+	return true
+}
 
 func (f *postgresFolder) index(ctx context.Context) error {
 	if !f.spans() {
@@ -86,26 +120,33 @@ func (f *postgresFolder) sweep(ctx context.Context, visit func(slice string) err
 	if f.census.old == 0 {
 		return nil
 	}
-	all := []string{"true"}
-	if f.census.old > int64(f.sliceRows) {
-		plan := f.blockSlices
-		if f.period != "" {
-			plan = f.periodSlices
-		}
-		err := transact(ctx, f.db, engine.Read, func(tx engine.Tx) (err error) {
-			all, err = plan(ctx, tx)
-			return err
-		})
-		if err != nil {
-			return err
-		}
+	if !f.sliced() {
+		return visit("true")
+	}
+	plan := f.blockSlices
+	if f.period != "" {
+		plan = f.periodSlices
+	}
+	var all []string
+	err := f.scan(ctx, func(tx engine.Tx) (err error) {
+		all, err = plan(ctx, tx)
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	for _, slice := range all {
 		if err := visit(slice); err != nil {
 			return err
 		}
 	}
-	return nil
+	return f.scan(ctx, func(tx engine.Tx) error {
+		files, err := texts(ctx, tx, postgresFiles, f.table.Name.SQL())
+		if err == nil && slices.ContainsFunc(f.census.files, func(file string) bool { return !slices.Contains(files, file) }) {
+			return errStaleSlices
+		}
+		return err
+	})
 }
 
 // blockSlices cuts the table into ranges of blocks, so that each block is read by one slice. A range applies to all
