@@ -122,10 +122,15 @@ func align(ctx context.Context, witness rawLink, readers []rawLink) (aligned int
 }
 
 func follow(ctx context.Context, witness rawLink, readers []rawLink) (frames string, version engine.Value, err error) {
+	// Whoever is in their way is waiting for the first reader, so to wait in turn would only hold that writer up.
+	impatient, patient := pragma{"busy_timeout", 0}.sql(), pragma{"busy_timeout", busyTimeout.Milliseconds()}.sql()
 	for _, reader := range readers {
-		if err := reader.run(ctx, beginRead); err != nil {
+		if err := reader.run(ctx, impatient+"; "+beginRead); err != nil {
 			return "", version, err
 		}
+	}
+	if err := witness.run(ctx, impatient); err != nil {
+		return "", version, err
 	}
 	wal, err := engine.QueryRow(ctx, &transaction{link: witness}, "PRAGMA main.wal_checkpoint(NOOP)")
 	if err != nil {
@@ -135,7 +140,7 @@ func follow(ctx context.Context, witness rawLink, readers []rawLink) (frames str
 		frames = wal[1].String()
 	}
 	version, err = witness.pragma(ctx, "data_version")
-	return frames, version, err
+	return frames, version, first(err, witness.run(ctx, patient))
 }
 
 // stampFiles describes the database and its WAL so that any write changes the result, once the returned time has
