@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -57,10 +58,9 @@ type TableVerification struct {
 
 	// Rows is the number of the source's rows that were compared.
 	Rows int64 `json:"rows"`
-	// Pending is the number of keys that were not, because replication has yet to rewrite their rows. AllPending
-	// says that a running replication is about to rewrite the whole table, as it was at every look.
-	Pending    int64 `json:"pending"`
-	AllPending bool  `json:"allPending,omitempty"`
+	// Pending is the number of keys that were not, because replication has yet to rewrite their rows. Without a key,
+	// it is the number of rows that changed during the comparison.
+	Pending int64 `json:"pending"`
 
 	Missing   int64 `json:"missing"`
 	Extra     int64 `json:"extra"`
@@ -144,7 +144,7 @@ func (t *Target) Verify(ctx context.Context, options VerifyOptions) (VerifyRepor
 	}
 
 	options.Limit = max(cmp.Or(options.Limit, defaultVerifyLimit), 0)
-	v := verifier{Target: t, store: s, state: st, readable: readable, options: options, rewrote: new(bool)}
+	v := verifier{Target: t, store: s, state: st, readable: readable, options: options, seed: maphash.MakeSeed(), rewrote: new(bool)}
 	results, failures := v.verifyAll(ctx, records)
 	for _, result := range results {
 		if result != nil {
@@ -197,6 +197,7 @@ type verifier struct {
 	state    *state
 	readable engine.Source
 	options  VerifyOptions
+	seed     maphash.Seed
 	// rewrote is set by each repair that commits.
 	rewrote *bool
 }
@@ -306,10 +307,11 @@ func (v verifier) compareSettled(ctx context.Context, r *record, repair bool) (r
 	patience := cmp.Or(v.config.Patience, defaultPatience)
 	var backoff retry.Backoff
 	var firstLook *comparison
+	var earlier sighting
 	for began := time.Now(); ; {
 		var c *comparison
 		err := retry.Do(ctx, patience, func() error {
-			c = &comparison{verifier: v, rec: r}
+			c = &comparison{verifier: v, rec: r, earlier: &earlier}
 			err := c.run(ctx, repair)
 			if c.result != nil && (result == nil || !repair) {
 				result = c.result // a repair that is taken up again finds less
@@ -319,16 +321,15 @@ func (v verifier) compareSettled(ctx context.Context, r *record, repair bool) (r
 			}
 			return err
 		})
-		if firstLook = cmp.Or(firstLook, c); !errors.As(err, new(unsettledError)) || c.rec.obstacle() != nil {
+		if firstLook == nil {
+			firstLook, began = c, time.Now() // however long that one took, there is time for another
+		}
+		if !errors.As(err, new(unsettledError)) || c.rec.obstacle() != nil {
 			return result, err
 		}
 		// A table that moves has not lost its log: it had only moved on between the two snapshots.
 		moving := firstLook.since.Before(c.since)
 		if waited := time.Since(began); waited > patience || waited > settlePatience && (!moving || !errors.Is(err, errLogGone)) {
-			// A table without a key is copied whole at every change, so a busy one is never at rest.
-			if errors.Is(err, errAllPending) && moving {
-				return &TableVerification{Table: r.Source.Name, Copy: r.Design.Name, Replicating: true, AllPending: true, Differences: []Difference{}}, nil
-			}
 			return result, err
 		}
 		if err := backoff.Wait(ctx); err != nil {

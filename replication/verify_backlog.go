@@ -84,7 +84,7 @@ func (c *comparison) excuse(ctx context.Context, hold *logHold) error {
 		return explainRestored(err)
 	}
 	defer batch.Close()
-	if c.since.Before(cmp.Or(hold.confirmed, batch.Confirmed)) {
+	if c.until = batch.Position; c.since.Before(cmp.Or(hold.confirmed, batch.Confirmed)) {
 		return errLogGone
 	}
 	change, err := c.backlogSince(ctx, batch, c.since)

@@ -50,6 +50,15 @@ func (j *judge) judgeAll(ctx context.Context, suspects *piles) error {
 		}
 		j.wrong, j.wrongBytes = nil, 0
 	}
+	var doubts []*keyRows
+	doubtBytes := 0
+	settle := func() (err error) {
+		if len(doubts) > 0 {
+			err = j.recheck(ctx, doubts)
+		}
+		doubts, doubtBytes = nil, 0
+		return err
+	}
 	err := suspects.each(func(read func(func(suspect) error) error) error {
 		byKey := map[string]*keyRows{}
 		err := read(func(row suspect) error {
@@ -63,18 +72,30 @@ func (j *judge) judgeAll(ctx context.Context, suspects *piles) error {
 			return err
 		}
 		for _, rows := range byKey {
-			if j.judge(rows); len(j.wrong) >= repairKeys || j.wrongBytes >= repairBytes {
+			if !j.doubtful() {
+				j.judge(rows)
+			} else if rows.differs() {
+				doubts, doubtBytes = append(doubts, rows), doubtBytes+len(rows.versions[0].values)
+			}
+			if len(doubts) >= repairKeys || doubtBytes >= repairBytes {
+				if err := settle(); err != nil {
+					return err
+				}
+			}
+			if len(j.wrong) >= repairKeys || j.wrongBytes >= repairBytes {
 				flush()
 			}
 		}
 		return ctx.Err()
 	})
+	if err == nil {
+		err = settle()
+	}
 	if err != nil {
 		return err
 	}
 	flush()
 	j.keepFirst()
-	j.found.Differences = append([]Difference{}, j.found.Differences...)
 	j.found.Remaining = j.found.Missing + j.found.Extra + j.found.Different
 	if j.result = &j.found; repairErr != nil {
 		return fmt.Errorf("repair: %w", repairErr)

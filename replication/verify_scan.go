@@ -44,7 +44,7 @@ type hasher interface {
 type rowFunc func(read, stored []engine.Value) error
 
 func (c *comparison) chooseHasher() error {
-	c.local = localHasher{comparison: c, seed: maphash.MakeSeed()}
+	c.local = localHasher{comparison: c}
 	c.local.predictor, _ = c.readable.(engine.Predictor)
 	if c.local.predictor == nil && c.source.table.Dialect != c.copy.table.Dialect {
 		return fmt.Errorf("the sink %T cannot be verified across engines: it must be an engine.Predictor", c.readable)
@@ -59,12 +59,8 @@ func (c *comparison) chooseHasher() error {
 // findSuspects puts aside the rows of the buckets that differ, and returns the number of the source's rows.
 func (c *comparison) findSuspects(ctx context.Context, suspects *piles) (rows int64, err error) {
 	for _, s := range []*side{&c.source, &c.copy} {
-		plan, err := accessplan.AccessPlanner{Source: s.db, ReadingType: accessplan.RangeScan(), ChunkRows: c.config.ChunkRows}.Plan(ctx, s.table)
-		if err != nil {
+		if err := s.divide(ctx, c.config.ChunkRows); err != nil {
 			return 0, err
-		}
-		for _, chunk := range plan.Chunks {
-			s.chunks = append(s.chunks, chunk.Range)
 		}
 	}
 	rows, differing, err := c.tallyBoth(ctx, false)
@@ -77,15 +73,41 @@ func (c *comparison) findSuspects(ctx context.Context, suspects *piles) (rows in
 	var mu sync.Mutex
 	return rows, c.eachChunk(ctx, func(ctx context.Context, tx engine.Tx, s *side, chunk engine.Range) error {
 		return c.hasher.fetch(ctx, tx, s, chunk, differing, func(read, stored []engine.Value) error {
-			row := suspect{key: spelling(pick(stored, c.key)), values: spelling(stored)}
-			if s == &c.source {
-				row.sourceKey = spelling(pick(read, c.key))
-			}
+			row := c.suspect(s, read, stored)
 			mu.Lock()
 			defer mu.Unlock()
 			return suspects.add(row)
 		})
 	})
+}
+
+func (c *comparison) suspect(s *side, read, stored []engine.Value) suspect {
+	row := suspect{key: spelling(pick(stored, c.key)), values: spelling(stored)}
+	if s == &c.source {
+		row.sourceKey = spelling(pick(read, c.key))
+	}
+	return row
+}
+
+// divide plans the side's chunks.
+func (s *side) divide(ctx context.Context, chunkRows int64) error {
+	if s.blocking && s.turn == nil {
+		s.chunks = []engine.Range{{}} // a planner would queue behind a writer that waits for our snapshot
+		return nil
+	}
+	planner := accessplan.AccessPlanner{Source: s.db, ReadingType: accessplan.RangeScan(), ChunkRows: chunkRows}
+	if s.blocking {
+		planner.Workers = 1
+	}
+	plan, err := planner.Plan(ctx, s.table)
+	if s.blocking && slices.ContainsFunc(plan.Chunks, func(c accessplan.Chunk) bool { return c.Rows > glanceRows }) {
+		planner.ChunkRows = glanceRows
+		plan, err = planner.Plan(ctx, s.table)
+	}
+	for _, chunk := range plan.Chunks {
+		s.chunks = append(s.chunks, chunk.Range)
+	}
+	return err
 }
 
 // tallyBoth returns the number of the source's rows, and the buckets that differ.
@@ -140,7 +162,6 @@ func (c *comparison) eachChunk(ctx context.Context, work func(context.Context, e
 // localHasher reads all rows, and hashes them in this process.
 type localHasher struct {
 	*comparison
-	seed      maphash.Seed
 	predictor engine.Predictor // nil if the sink stores values as they come
 }
 

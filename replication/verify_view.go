@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
 	"github.com/tablerelay/tablerelay/queue"
@@ -20,8 +22,11 @@ import (
 // replaces; all others must be equal.
 type comparison struct {
 	verifier
-	rec   *record
-	since queue.Position
+	rec *record
+	// since is the copy's position, and until the source's.
+	since, until queue.Position
+	// earlier is kept from look to look, for bracket.
+	earlier *sighting
 
 	source, copy side
 	// key has the places of the key among the columns of either side: all of them, if the table has none.
@@ -39,6 +44,9 @@ type comparison struct {
 type side struct {
 	db       engine.Source
 	snapshot engine.Snapshot
+	// blocking says that a reader keeps writers out. Once turn is set, it reads by glances and not at the snapshot.
+	blocking bool
+	turn     *semaphore.Weighted
 	table    *engine.Table
 	// sel has the columns that are compared, in the same order on both sides.
 	sel     engine.Selection
@@ -51,46 +59,69 @@ type side struct {
 func (c *comparison) run(ctx context.Context, repair bool) error {
 	suspects := newPiles()
 	defer suspects.close()
-	compared, err := c.scan(ctx, suspects)
-	if err != nil {
+	var compared int64
+	err := c.pinned(ctx, func() (err error) {
+		c.loosen()
+		compared, err = c.findSuspects(ctx, suspects)
+		return err
+	})
+	if err != nil || c.result != nil {
 		return err
 	}
-	j := judge{comparison: c, repair: repair, found: TableVerification{
-		Table: c.rec.Source.Name, Copy: c.rec.Design.Name, Replicating: c.rec.active(),
-		Rows: compared, Pending: int64(len(c.source.excused)),
-	}}
+	j := judge{comparison: c, repair: repair, found: c.outcome(compared, int64(len(c.source.excused)))}
 	return j.judgeAll(ctx, suspects)
 }
 
-// scan puts aside the rows that may differ, and returns the number of the source's rows that it compared.
-func (c *comparison) scan(ctx context.Context, suspects *piles) (int64, error) {
+// outcome is a result without differences.
+func (c *comparison) outcome(rows, pending int64) TableVerification {
+	return TableVerification{
+		Table: c.rec.Source.Name, Copy: c.rec.Design.Name, Replicating: c.rec.active(),
+		Rows: rows, Pending: pending, Differences: []Difference{},
+	}
+}
+
+// pinned calls read with both sides at their snapshots, and their pending keys excused. If there are no keys to
+// excuse the changes by, bracket gives the result instead.
+func (c *comparison) pinned(ctx context.Context, read func() error) error {
 	var hold logHold
 	defer hold.release()
 	err := c.holdLog(ctx, &hold)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	c.source.db, c.copy.db = c.relay.source, c.readable
+	c.source.blocking, c.copy.blocking = blocksWriters(c.source.db, c.store.source), blocksWriters(c.copy.db, c.store.info)
 	for _, s := range []*side{&c.copy, &c.source} {
-		if s.snapshot, err = s.db.Snapshot(ctx, c.relay.budget.Workers()); err != nil {
-			return 0, err
+		readers := c.relay.budget.Workers()
+		if s.blocking {
+			readers = 1
+		}
+		if s.snapshot, err = s.db.Snapshot(ctx, readers); err != nil {
+			return err
 		}
 		defer s.snapshot.Close()
 	}
 	if err := c.copy.look(ctx, func(tx engine.Tx) error { return c.readRecord(ctx, tx) }); err != nil {
-		return 0, fmt.Errorf("target: %w", err)
+		return fmt.Errorf("target: %w", err)
 	}
 	if err := c.align(ctx); err != nil {
-		return 0, err
+		return err
 	}
-	if err := c.excuse(ctx, &hold); err != nil {
-		return 0, err
-	}
+	err = c.excuse(ctx, &hold)
 	hold.release()
-	return c.findSuspects(ctx, suspects)
+	switch {
+	case errors.Is(err, errAllPending) && len(c.rec.Source.Key) == 0 && c.earlier != nil:
+		return c.bracket(ctx)
+	case err != nil:
+		return err
+	}
+	return read()
 }
 
 func (s *side) look(ctx context.Context, work func(engine.Tx) error) error {
+	if s.turn != nil {
+		return s.glance(ctx, work)
+	}
 	tx, err := s.snapshot.Begin(ctx)
 	if err != nil {
 		return err

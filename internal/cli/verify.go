@@ -94,16 +94,14 @@ func (a *app) printVerifyReports(reports []replication.VerifyReport, repaired bo
 		tables := newGrid("TABLE", ">COMPARED", ">PENDING", ">MISSING", ">EXTRA", ">DIFFERENT", "RESULT")
 		var details []string
 		for _, t := range report.Tables {
-			wrong, pending, result := t.Missing+t.Extra+t.Different, number(t.Pending), "equal"
+			wrong, result := t.Missing+t.Extra+t.Different, "equal"
 			switch {
-			case t.AllPending:
-				pending, result = "all", "not compared: it is being copied whole at every change"
 			case t.Remaining > 0:
 				result = "differs"
 			case wrong > 0 && repaired:
 				result = "repaired"
 			}
-			tables.add(t.Table.String(), number(t.Rows), pending, number(t.Missing), number(t.Extra), number(t.Different), result)
+			tables.add(t.Table.String(), number(t.Rows), number(t.Pending), number(t.Missing), number(t.Extra), number(t.Different), result)
 			for _, d := range t.Differences {
 				wrong -= d.Count
 				details = append(details, fmt.Sprintf("%s: %s", t.Table, describeDifference(d)))
