@@ -44,7 +44,12 @@ func (r *Row) index(column string) int {
 // converted passes a feed through a Go rule.
 func converted(feed engine.Feed, key engine.Key, convert func(*Row) error) engine.Feed {
 	read := feed.Rows
-	feed.Copy = nil
+	feed.Copy, feed.Columns = nil, slices.Clone(feed.Columns)
+	for i, column := range feed.Columns {
+		if !slices.Contains(key, column.Name) {
+			feed.Columns[i].Type = "" // it no longer vouches for the values, so the target checks them
+		}
+	}
 	feed.Rows = func(ctx context.Context, yield func(*engine.Rows) error) error {
 		row := Row{columns: feed.Columns, key: key}
 		out := engine.NewRows(len(feed.Columns))

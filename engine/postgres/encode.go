@@ -10,7 +10,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
@@ -26,7 +25,7 @@ const (
 	binaryCopyTrailer = "\xff\xff"
 )
 
-// codec turns values into those of one column. Its encode method is the one test of whether a value fits.
+// codec turns values into those of one column. Its encode method tests whether a value fits.
 type codec struct {
 	shape
 	column engine.Column
@@ -40,8 +39,10 @@ type codec struct {
 	oneSpelling bool
 	// sameType: the values come from a PostgreSQL column of this very type.
 	sameType bool
-	// opaque: the type may round its input in a way that we cannot foresee.
-	opaque bool
+	// inKey: a change finds its row by this column.
+	inKey bool
+	// doubtful: only the server reads this type, and only it can tell whether a value that encode lets by is kept.
+	doubtful bool
 
 	scratch []byte
 }
@@ -50,20 +51,14 @@ func newCodec(t *engine.Table, column engine.Column, s shape, dialect engine.Dia
 	native := dialect == engine.Postgres
 	c := &codec{shape: s, column: column, asked: native || column.TargetType != ""}
 	c.typeless = !c.asked && (from.Kind == engine.KindOther || from.Kind == engine.KindBytes)
-	c.oneSpelling = slices.Contains(t.Key, column.Name) && (!native || from.Kind == engine.KindText)
+	c.inKey = slices.Contains(t.Key, column.Name)
+	c.oneSpelling = c.inKey && (!native || from.Kind == engine.KindText)
 	c.sameType = native && from.Type == column.Type
-	c.opaque = s.oid == 0 && mayRound(column.Type) && !holdsEvery(column.Type, dialect, from)
+	if s.oid == 0 {
+		holds, _ := typeHolds(column.Type, from.Type)
+		c.doubtful = !(native && holds) && (c.inKey || !neverRounds(column.Type))
+	}
 	return c
-}
-
-func mayRound(declared string) bool {
-	name, modifier := splitType(strings.TrimSuffix(declared, "[]"))
-	return modifier.limited || name == "money" || name == `"char"` || strings.HasPrefix(name, "interval ")
-}
-
-func holdsEvery(declared string, dialect engine.Dialect, from engine.Column) bool {
-	holds, _ := typeHolds(declared, from.Type)
-	return holds && dialect == engine.Postgres
 }
 
 // encode appends the binary form of a value that is not NULL, or for a type that we do not know its text.
@@ -120,7 +115,7 @@ func (c *codec) fitsText(text []byte) bool {
 			return false
 		}
 	}
-	return !c.opaque && (!c.limited || len(text) <= c.size || utf8.RuneCount(text) <= c.size)
+	return !c.limited || len(text) <= c.size || utf8.RuneCount(text) <= c.size
 }
 
 // spell is a value as text. The result is valid until the next call.
@@ -171,8 +166,6 @@ func (c *codec) misfit(v engine.Value) error {
 		why = "text holds a NUL byte"
 	case !utf8.Valid(text):
 		why = "text is not valid UTF-8"
-	case c.opaque:
-		why = fmt.Sprintf("type %s may round its input", holder)
 	case v.Class() == engine.Text:
 		why = fmt.Sprintf("%.80q in a column of type %s", text, holder)
 	default:

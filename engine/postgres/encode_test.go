@@ -1,8 +1,11 @@
 package postgres_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,7 +16,8 @@ import (
 
 func TestEncodeStoresExactlyOrRefuses(t *testing.T) {
 	const misfit = "misfit"
-	db := newSink(t, "CREATE DOMAIN seconds AS timestamp(0); CREATE DOMAIN days AS interval day")
+	db := newSink(t, "CREATE DOMAIN seconds AS timestamp(0); CREATE DOMAIN days AS interval day;"+
+		"CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE visit AS (day date, note text); CREATE DOMAIN reals AS real[]")
 	for i, cases := range []struct {
 		declared string
 		pairs    []any // a value, then its text in the target
@@ -36,7 +40,24 @@ func TestEncodeStoresExactlyOrRefuses(t *testing.T) {
 		{"uuid", []any{"a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11", "A0EEBC99-9c0b-4ef8-bb6d-6bb9bd380a11", misfit}},
 		{"json", []any{`{"a": 1,"a":2}`, `{"a": 1,"a":2}`, "{", misfit}},
 		{"jsonb", []any{`{"n":9007199254740993}`, `{"n": 9007199254740993}`, `[{"a":1,"a":2}]`, misfit, `"\u0000"`, misfit}},
-		{"numeric(4,1)[]", []any{"{1.25}", misfit}},
+		{"numeric(4,1)[]", []any{"{1.25}", misfit, "{1.2}", "{1.2}"}},
+		{"real[]", []any{"{0.123456789012}", misfit, "{0.1, NULL}", "{0.1,NULL}", "{", misfit}},
+		{"reals", []any{"{16777217}", misfit, "{1}", "{1}"}},
+		{"float8[]", []any{"{9007199254740993}", misfit}},
+		{"date[]", []any{`{"2024-01-02 03:04"}`, misfit, "{today}", misfit, "{2024-01-02}", "{2024-01-02}"}},
+		{"timestamp[]", []any{`{"2024-01-02 03:04:05+02"}`, misfit, `{"2024-01-02 03:04:05.1234567"}`, misfit}},
+		{"daterange", []any{"[2024-01-02 03:04,)", misfit, "[2024-01-02,)", "[2024-01-02,)"}},
+		{"interval", []any{"00:00:00.1234567", misfit, 5, misfit, "1 day 02:00:00", "1 day 02:00:00"}},
+		{"timetz", []any{"03:04:05", misfit, "03:04:05+02:00", "03:04:05+02", "03:04:05+02", "03:04:05+02"}},
+		{"point", []any{"(0.10000000000000000001,2)", misfit, "(1, 2)", "(1,2)"}},
+		{"visit", []any{"(2024-01-02 03:04,a)", misfit, `(2024-01-02,"a, b")`, `(2024-01-02,"a, b")`}},
+		{"jsonb[]", []any{`{"{\"a\": 1, \"a\": 2}"}`, misfit}},
+		{"name[]", []any{"{" + strings.Repeat("n", 64) + "}", misfit}},
+		{"varchar(2)[]", []any{`{"a, "}`, misfit}},
+		{"mood", []any{"sad", "sad", "glad", misfit}},
+		{"text[]", []any{`{"a", "b c"}`, `{a,"b c"}`}},
+		{"integer[]", []any{"{ 1, 2 }", "{1,2}", "{1.5}", misfit}},
+		{"inet", []any{"10.0.0.1/32", "10.0.0.1/32"}},
 		{"interval year", []any{"14 months", misfit}},
 		{"days", []any{"1 day 02:00", misfit}},
 		{"money[]", []any{"{1.005}", misfit}},
@@ -67,4 +88,19 @@ func TestEncodeStoresExactlyOrRefuses(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestEncodeConfirmsEveryBatchOfATableThatRefersToItself(t *testing.T) {
+	db := newOrdinarySink(t, "CREATE TABLE t (id int PRIMARY KEY, next int REFERENCES t, v real[])")
+	insert := func(last string) error {
+		return db.insert(db.table("t"), engine.Feed{
+			Dialect: engine.SQLite, Columns: make([]engine.Column, 3),
+			Rows: func(_ context.Context, yield func(*engine.Rows) error) error {
+				return errors.Join(yield(sinkRows(3, 1, 2, nil)), yield(sinkRows(3, 2, 1, last)))
+			},
+		})
+	}
+	require.ErrorContains(t, insert("{16777217}"), `row id=2, column v: "{16777217}" would become "{1.6777216e+07}"`)
+	require.NoError(t, insert("{0.5}"))
+	assert.Equal(t, []string{"(1,2,)", "(2,1,{0.5})"}, db.rows("TABLE t"))
 }

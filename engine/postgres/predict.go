@@ -62,12 +62,16 @@ func predict(ctx context.Context, t *engine.Table, from engine.Feed, rows *engin
 		if err != nil {
 			return nil, err
 		}
-		stored, err := s.readBack(ctx, c, inputs)
+		stored, err := s.readBack(ctx, c, readBackSQL, inputs)
+		if err != nil {
+			return nil, err
+		}
+		refusals, err := s.confirm(ctx, c, inputs)
 		if err != nil {
 			return nil, err
 		}
 		for j, n := range places {
-			if stored[j].IsNull() {
+			if stored[j].IsNull() || refusals[j] != nil {
 				misfits = append(misfits, n)
 			} else {
 				rows.Row(n)[i] = stored[j]
@@ -79,7 +83,7 @@ func predict(ctx context.Context, t *engine.Table, from engine.Feed, rows *engin
 
 // baseShape is the shape of a column's type, through any domains.
 func baseShape(ctx context.Context, column engine.Column, server func() (*sinkTx, error)) (shape, error) {
-	if declared := parseShape(column.Type); declared.oid != 0 || column.Kind == engine.KindOther {
+	if declared := parseShape(column.Type); declared.oid != 0 {
 		return declared, nil
 	}
 	s, err := server()
@@ -124,12 +128,12 @@ func (c *codec) foresee(v *engine.Value, encoded []byte) bool {
 const readBackSQL = `SELECT CAST(input AS {type}) FROM pg_catalog.unnest($1::text[]) WITH ORDINALITY AS given(input, n) ORDER BY n`
 
 // readBack has the server read texts as the column's type. Those that it refuses give NULL.
-func (s *sinkTx) readBack(ctx context.Context, c *codec, inputs []string) (stored []engine.Value, err error) {
+func (s *sinkTx) readBack(ctx context.Context, c *codec, query string, inputs []string) (stored []engine.Value, err error) {
 	cast := func() error {
 		return s.tx.Query(ctx, func(row []engine.Value) error {
 			stored = append(stored, row[0].Clone())
 			return nil
-		}, sqltext.Fill(readBackSQL, sqltext.Vars{"type": c.typeName()}), inputs)
+		}, sqltext.Fill(query, sqltext.Vars{"type": c.typeName()}), inputs)
 	}
 	if c.oid != 0 { // encode has checked them
 		err = cast()
@@ -151,7 +155,7 @@ func (s *sinkTx) readBack(ctx context.Context, c *codec, inputs []string) (store
 	}
 	stored = nil
 	for half := range slices.Chunk(inputs, (len(inputs)+1)/2) {
-		part, err := s.readBack(ctx, c, half)
+		part, err := s.readBack(ctx, c, query, half)
 		if err != nil {
 			return nil, err
 		}

@@ -24,8 +24,6 @@ type destination struct {
 	shapes map[string]shape
 	// builtIn has the type of each column whose type is built in, and so has one name under any search path.
 	builtIn map[string]string
-	// modified says whether each column's type, below any domains, has a modifier.
-	modified map[string]bool
 	// extras are the columns that only the target has, and stores.
 	extras []string
 	// referenced says that a foreign key to the table is in force. cascade names one that would act on a delete.
@@ -67,11 +65,10 @@ func (s *sinkTx) open(ctx context.Context, t *engine.Table) (*destination, error
 	}
 	d := &destination{
 		sinkTx: s, table: t, only: "ONLY " + t.Name.SQL(),
-		shapes: map[string]shape{}, builtIn: map[string]string{}, modified: map[string]bool{},
+		shapes: map[string]shape{}, builtIn: map[string]string{},
 	}
 	for _, field := range answers[1].fields {
 		d.shapes[field.Name] = wireShape(field.DataTypeOID, field.TypeModifier)
-		d.modified[field.Name] = field.TypeModifier >= 0
 	}
 	if answers[2].rows[0][0] == "t" {
 		d.only = t.Name.SQL()
@@ -125,11 +122,7 @@ func (d *destination) encoder(columns []engine.Column, feed engine.Feed) (encode
 			return encoder{}, fmt.Errorf("target table %s has no column %s; add it again, or reload", d.table.Name, column.Name)
 		}
 		column.Type = cmp.Or(d.builtIn[column.Name], column.Type)
-		c := newCodec(d.table, column, s, feed.Dialect, feed.Columns[i])
-		if s.oid == 0 && d.modified[column.Name] { // a domain's name does not show that it rounds
-			c.opaque = !holdsEvery(column.Type, feed.Dialect, feed.Columns[i])
-		}
-		e.codecs = append(e.codecs, c)
+		e.codecs = append(e.codecs, newCodec(d.table, column, s, feed.Dialect, feed.Columns[i]))
 	}
 	return e, nil
 }
@@ -196,6 +189,9 @@ func (d *destination) load(ctx context.Context, into string, feed engine.Feed, f
 		if c := d.table.Column(name); s.oid == 0 && (newer || c == nil || c.TextOnly) {
 			e.textOnly = true
 		}
+	}
+	if slices.ContainsFunc(e.codecs, func(c *codec) bool { return c.doubtful }) {
+		return d.copyConfirmed(ctx, into, e, feed, first)
 	}
 	return d.copyIn(ctx, into, e, feed, first...)
 }

@@ -82,7 +82,11 @@ func (d *destination) sameKey(a, b string, asText []string) string {
 		}
 	}
 	for _, name := range d.spelledKeys() {
-		terms = append(terms, fmt.Sprintf(`%s.%s::text COLLATE "C" = %s.%[2]s::text COLLATE "C"`, a, engine.Quote(name), b))
+		term := `%s.%s::text COLLATE "C" = %s.%[2]s::text COLLATE "C"`
+		if slices.Contains(asText, name) { // a row shows a value as it prints, whereas a cast gives an inet a mask
+			term = `ROW(%s.%s)::text COLLATE "C" = ROW(%s.%[2]s)::text COLLATE "C"`
+		}
+		terms = append(terms, fmt.Sprintf(term, a, engine.Quote(name), b))
 	}
 	return strings.Join(terms, " AND ")
 }

@@ -259,3 +259,47 @@ func TestHugeValueTakesASmallMultipleOfItsSize(t *testing.T) {
 		}
 	})
 }
+
+func TestPostgresValuesComeBackFromSQLite(t *testing.T) {
+	t.Parallel()
+	s := postgresValuesStory()
+	source, middle, target := dbtest.Postgres(t), dbtest.SQLite(t), dbtest.Postgres(t)
+	source.Exec(t, s.schema+s.rows+`DELETE FROM every WHERE float8 = 0`) // beside -0, NaN is text in a column of no type
+	target.Exec(t, s.schema)
+	config := replication.Config{Tables: []string{"every"}}
+	require.NoError(t, between(t, source, middle, config).Load(bounded(t)))
+	require.NoError(t, between(t, middle, target, config).Load(bounded(t)))
+	dbtest.RequireEqual(t, source, target, "every")
+}
+
+func TestTextThatTheServerWouldRoundNamesItsRow(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.SQLite(t), dbtest.Postgres(t)
+	source.Exec(t, `CREATE TABLE hosts (address text PRIMARY KEY, days text);
+		INSERT INTO hosts VALUES ('10.0.0.1', '{2024-01-02}'), ('10.0.0.2', '{2024-01-02, 2024-01-03}')`)
+	target.Exec(t, `CREATE TABLE hosts (address inet PRIMARY KEY, days date[])`)
+	ctx, r := bounded(t), between(t, source, target, replication.Config{})
+	require.NoError(t, r.Once(ctx))
+	source.Exec(t, `DELETE FROM hosts WHERE address = '10.0.0.1'`)
+	require.NoError(t, r.Once(ctx))
+	source.Exec(t, `UPDATE hosts SET days = '{2024-01-02T03:04}'`)
+	assert.ErrorContains(t, r.Once(ctx), `row address=10.0.0.2, column days: "{2024-01-02T03:04}" would become "{2024-01-02}"`)
+	assert.Equal(t, []string{"10.0.0.2|{2024-01-02,2024-01-03}"}, target.Strings(t, `SELECT host(address), days::text FROM hosts`))
+}
+
+func TestValuesUnderAGoRuleAreCheckedInAColumnOfTheSameType(t *testing.T) {
+	t.Parallel()
+	s := postgresValuesStory()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, s.schema+s.rows+`CREATE TABLE readings (id integer PRIMARY KEY, v real[]); INSERT INTO readings VALUES (1000, '{1}')`)
+	rules := replication.Rules{Convert: func(row *replication.Row) error {
+		if row.Get("id").Int() == 1000 {
+			row.Set("v", engine.TextValue([]byte("{16777217}")))
+		}
+		return nil
+	}}
+	config := replication.Config{PerTable: replication.PerTable{"readings": {Rules: rules}, "every": {Rules: rules}}}
+	err := between(t, source, target, config).Load(bounded(t))
+	assert.ErrorContains(t, err, `row id=1000, column v: "{16777217}" would become`)
+	dbtest.RequireEqual(t, source, target, "every")
+}
