@@ -78,7 +78,7 @@ func (a *alteration) relax(ctx context.Context) error {
 	var statements []string
 	for _, check := range a.old.Checks {
 		kept := slices.ContainsFunc(a.next.Checks, func(c engine.Check) bool { return c.Expression == check.Expression })
-		if !kept && check.Name != "" {
+		if (!kept || a.usesDropped(check)) && check.Name != "" {
 			statements = append(statements, alterSQL(a.next, "DROP CONSTRAINT IF EXISTS "+engine.Quote(check.Name)))
 		}
 	}
@@ -104,6 +104,19 @@ func (a *alteration) relax(ctx context.Context) error {
 			"COMMENT ON COLUMN "+a.next.Name.SQL()+"."+engine.Quote(c.Name)+" IS "+sqltext.PostgresString(leftBehindComment))
 	}
 	return a.apply(ctx, statements)
+}
+
+// usesDropped reports whether an old check names a column that the source has dropped. If another column has taken
+// the name, the check reads the same but belongs on that one.
+func (a *alteration) usesDropped(check engine.Check) bool {
+	for token := range sqltext.Postgres.Tokens(check.Expression) {
+		if slices.ContainsFunc(a.old.Columns, func(was engine.Column) bool {
+			return (token.Text == was.Name || token.Text == engine.Quote(was.Name)) && counterpart(a.next, was) == nil
+		}) {
+			return true
+		}
+	}
+	return false
 }
 
 // keeps reports whether the next design still has an index, allowing for renamed columns.
@@ -250,10 +263,7 @@ func (a *alteration) followExpression(ctx context.Context, was *engine.Column, a
 	if err := a.try(ctx, alterColumnSQL(a.next, c.Name, "SET EXPRESSION AS ("+c.Generated+")")); !lacking(err) {
 		return err
 	}
-	if _, err := a.exec(ctx, alterSQL(a.next, "DROP COLUMN "+engine.Quote(c.Name))); err != nil {
-		return err
-	}
-	return a.addColumn(ctx, c)
+	return a.remakeColumn(ctx, c)
 }
 
 // conversion reports whether a column can take another type with nothing lost, and gives what follows USING.
@@ -273,12 +283,12 @@ func conversion(from, to engine.Column) (using string, widens bool) {
 	return "", holds
 }
 
-// followChecks puts back the checks that relax dropped only because their text changed.
+// followChecks puts back the checks that relax dropped only because their text or their column changed.
 func (a *alteration) followChecks(ctx context.Context) error {
 	for _, check := range a.next.Checks {
 		named := func(c engine.Check) bool { return c.Name == check.Name }
-		if check.NotValid || !slices.ContainsFunc(a.old.Checks, named) || slices.Contains(a.old.Checks, check) ||
-			slices.ContainsFunc(a.target.Checks, named) {
+		unchanged := slices.Contains(a.old.Checks, check) && !a.usesDropped(check)
+		if check.NotValid || unchanged || !slices.ContainsFunc(a.old.Checks, named) || slices.ContainsFunc(a.target.Checks, named) {
 			continue
 		}
 		add := alterSQL(a.next, "ADD "+checkSQL(check)+" NOT VALID")

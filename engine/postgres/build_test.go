@@ -143,3 +143,33 @@ func TestBuildAlterFollowsTheSource(t *testing.T) {
 	source.exec("ALTER TABLE u ALTER b TYPE smallint")
 	require.ErrorContains(t, alter(next, source.table("u")), "cannot hold")
 }
+
+func TestBuildAlterKeepsWhatHangsOnAGeneratedColumn(t *testing.T) {
+	schema := func(factor string) string {
+		return `CREATE TABLE t (id int PRIMARY KEY, g int NOT NULL GENERATED ALWAYS AS (id * ` + factor + `) STORED CHECK (g > 0),
+				UNIQUE (id, g)) PARTITION BY LIST (id);
+			CREATE TABLE one PARTITION OF t DEFAULT; CREATE INDEX ON t (abs(g)) WHERE g > 1; INSERT INTO t VALUES (1);`
+	}
+	source, changed, target := newSink(t, schema("2")), newSink(t, schema("3")), newOrdinarySink(t, "")
+	tables, _ := rebuild(t, source, target, false)
+	alter := func() error {
+		return target.write(func(tx fullSinkTx) error { _, err := tx.Alter(t.Context(), tables[0], changed.table("t")); return err })
+	}
+	if target.rows("SELECT current_setting('server_version_num')::int < 170000")[0] == "(t)" {
+		target.exec("CREATE VIEW report AS SELECT g FROM t; CREATE INDEX own ON one (g)")
+		assert.ErrorContains(t, alter(), "without dropping index own, rule _RETURN on view report; drop the column there")
+		target.exec("DROP VIEW report; DROP INDEX own")
+	}
+	require.NoError(t, alter())
+	assertRebuilt(t, changed, target, []*engine.Table{changed.table("t")})
+}
+
+func TestBuildAlterMovesACheckToTheColumnThatWasAddedAgain(t *testing.T) {
+	source := newSink(t, "CREATE TABLE t (id int PRIMARY KEY, g int GENERATED ALWAYS AS (id * 2) STORED CHECK (g < 9))")
+	target := newOrdinarySink(t, "")
+	tables, _ := rebuild(t, source, target, false)
+	source.exec("ALTER TABLE t DROP g; ALTER TABLE t ADD g int GENERATED ALWAYS AS (id * 3) STORED CHECK (g < 9)")
+	require.NoError(t, target.write(func(tx fullSinkTx) error { _, err := tx.Alter(t.Context(), tables[0], source.table("t")); return err }))
+	_, err := target.pool.Exec(t.Context(), "INSERT INTO t (id) VALUES (3)")
+	require.ErrorContains(t, err, "t_g_check")
+}
