@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -12,10 +13,6 @@ import (
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
-
-// beginAlone has those of Begin's settings that bear on one round trip whose values have no spelling.
-const beginAlone = `BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0;
-SET LOCAL client_encoding = 'UTF8'; SET LOCAL synchronous_commit = on;`
 
 // QueryAlone runs a script in a Write transaction of its own, in one round trip with its commit. So an error from
 // each undoes nothing. The rows come in binary, and may have only columns of type bigint, text and bytea.
@@ -27,23 +24,25 @@ func (e *Engine) QueryAlone(ctx context.Context, each func(row []engine.Value) e
 	t := &tx{conn: pooled.Conn(), release: pooled.Release}
 	defer t.Rollback()
 
-	if majorVersion(t.conn) >= 17 {
-		script = "SET LOCAL transaction_timeout = 0;" + script
-	}
+	setup := statements("BEGIN ISOLATION LEVEL READ COMMITTED;" + basicSettings(t.conn, engine.Write))
 	var batch pgconn.Batch
-	for _, statement := range statements(beginAlone + script + "\n;COMMIT") {
+	for _, statement := range slices.Concat(setup, statements(script+"\n;COMMIT")) {
 		batch.ExecParams(statement, nil, nil, nil, []int16{pgtype.BinaryFormatCode})
 	}
 	var readErr error
 	results := t.conn.PgConn().ExecBatch(ctx, &batch)
-	for results.NextResult() {
+	answered := 0
+	for ; results.NextResult(); answered++ {
 		if readErr == nil {
 			readErr = readBinary(results.ResultReader(), each)
 		}
 		_, _ = results.ResultReader().Close() // the batch keeps the error
 	}
-	if err := results.Close(); err != nil {
-		return passingIfTimedOut(fault(ctx, err))
+	switch err := fault(ctx, results.Close()); {
+	case err != nil && answered < len(setup):
+		return passingIfTimedOut(err)
+	case err != nil:
+		return err
 	}
 	return readErr
 }

@@ -37,6 +37,10 @@ func TestQueryAlone(t *testing.T) {
 	_, err = query(`SELECT now()`)
 	require.ErrorContains(t, err, "column now")
 
+	_, err = query(`SELECT pg_cancel_backend(pg_backend_pid())::text, pg_sleep(30)::text`)
+	require.ErrorContains(t, err, "57014")
+	require.False(t, engine.IsPassing(err), "a script that somebody cancelled is not run again")
+
 	var after string
 	require.NoError(t, pool.QueryRow(ctx, `SELECT count(*) || current_setting('client_encoding') FROM t`).Scan(&after))
 	require.Equal(t, "1LATIN1", after, "only the first script committed, and the one connection is as it was")

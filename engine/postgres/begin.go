@@ -11,11 +11,8 @@ import (
 	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
 
-// fixedSettings are all SET statements, which take no snapshot: that is left to the caller's first query.
-const fixedSettings = `SET LOCAL statement_timeout = 0;
-SET LOCAL idle_in_transaction_session_timeout = 0;
-SET LOCAL lock_timeout = 0;
-SET LOCAL client_encoding = 'UTF8';
+// scriptSettings bear on a transaction of several round trips, or on values that are spelt out.
+const scriptSettings = `SET LOCAL idle_in_transaction_session_timeout = 0;
 SET LOCAL TimeZone = 'UTC';
 SET LOCAL DateStyle = 'ISO';
 SET LOCAL IntervalStyle = 'postgres';
@@ -29,8 +26,10 @@ SET LOCAL row_security = off;
 SET LOCAL jit = off;
 `
 
-func settingsFor(conn *pgx.Conn, mode engine.Mode) string {
-	settings := fixedSettings
+// basicSettings bear on every transaction. Settings are all SET statements, which take no snapshot: that is left to
+// the caller's first query.
+func basicSettings(conn *pgx.Conn, mode engine.Mode) string {
+	settings := "SET LOCAL statement_timeout = 0; SET LOCAL lock_timeout = 0; SET LOCAL client_encoding = 'UTF8';"
 	if majorVersion(conn) >= 17 {
 		settings += "SET LOCAL transaction_timeout = 0;"
 	}
@@ -92,7 +91,7 @@ func (e *Engine) beginApart(ctx context.Context, mode engine.Mode, extraSetupSQL
 
 func (e *Engine) start(ctx context.Context, conn *pgx.Conn, mode engine.Mode, extra string, release func()) (*tx, error) {
 	t := &tx{conn: conn, lookout: e.lookout, release: release}
-	settings := settingsFor(conn, mode)
+	settings := basicSettings(conn, mode) + scriptSettings
 	var err error
 	switch mode {
 	case engine.Autocommit:
