@@ -2,6 +2,8 @@ package queue
 
 import (
 	"errors"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/tablerelay/tablerelay/engine"
 )
@@ -24,9 +26,20 @@ var (
 	// them, and so halt those.
 	ErrPublished = errors.New("a publication FOR ALL TABLES would send the queue's tables to its subscribers")
 
+	errPanicked  = errors.New("the handler panicked")
 	errOvertaken = errors.New("another processor has moved this subscriber on")
 	errStale     = errors.New("the position was sealed after this batch began; begin another")
 )
+
+// recovering calls a handler, and makes its panic a failure like any other.
+func recovering(handle func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v\n%s", errPanicked, cause, debug.Stack())
+		}
+	}()
+	return handle()
+}
 
 type fatalError struct{ error }
 

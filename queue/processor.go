@@ -34,8 +34,10 @@ type Queue interface {
 	Subscription() Consumer
 }
 
-// Handler takes whole batches. A handler that also has the method Session() Handler is asked for a session once in
-// each Run, and that is used in its place; so a plain value can keep a cache.
+// Handler takes whole batches. Its panic counts as an error.
+//
+// A handler that also has the method Session() Handler is asked for a session at the start of each Run, and that is
+// used in its place; so a plain value can keep a cache. A session that has panicked is replaced.
 type Handler interface {
 	Handle(ctx context.Context, batch *Batch) error
 }
@@ -87,9 +89,6 @@ func (p Processor) Run(ctx context.Context) error {
 	if err := p.validate(); err != nil {
 		return err
 	}
-	if h, ok := p.Handler.(interface{ Session() Handler }); ok {
-		p.Handler = h.Session()
-	}
 	p.Logger = cmp.Or(p.Logger, slog.Default())
 	w := worker{Processor: p, consumer: p.Queue.Subscription(), running: true}
 	var backoff retry.Backoff
@@ -118,6 +117,7 @@ type worker struct {
 	Processor
 	consumer Consumer
 	running  bool
+	session  Handler // nil until the first batch, and after a panic
 
 	seen Position // the last batch or poll
 
@@ -186,7 +186,23 @@ func (w *worker) step(ctx context.Context) error {
 
 func (w *worker) handle(ctx context.Context, batch *Batch) error {
 	defer batch.Close()
-	return w.Handler.Handle(ctx, batch)
+	err := recovering(func() error {
+		if w.session == nil {
+			w.session = w.newSession()
+		}
+		return w.session.Handle(ctx, batch)
+	})
+	if errors.Is(err, errPanicked) {
+		w.session = nil // what it remembers may be half changed
+	}
+	return err
+}
+
+func (w *worker) newSession() Handler {
+	if h, ok := w.Handler.(interface{ Session() Handler }); ok && w.running {
+		return h.Session()
+	}
+	return w.Handler
 }
 
 // outlast returns a context that ends a while after its parent.

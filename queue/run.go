@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
@@ -150,16 +148,12 @@ func (r *run) deliverPackage(ctx, windUp context.Context, from *reader) error {
 	}
 }
 
-func (r *run) call(ctx context.Context, p *Package) (err error) {
+func (r *run) call(ctx context.Context, p *Package) error {
 	started := time.Now()
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the handler panicked: %v\n%s", cause, debug.Stack())
-		}
-		r.tally.Calls++
-		r.tally.Handling += time.Since(started)
-	}()
-	return r.handler(ctx, p)
+	err := recovering(func() error { return r.handler(ctx, p) })
+	r.tally.Calls++
+	r.tally.Handling += time.Since(started)
+	return err
 }
 
 // fail counts a failure against a package, and returns it unless the package's one entry can now be set aside.

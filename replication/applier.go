@@ -78,6 +78,11 @@ func (s *session) refresh(ctx context.Context) error {
 // Handle applies the batch, or a later one in its place.
 func (s *session) Handle(ctx context.Context, first *queue.Batch) (err error) {
 	batch := first
+	defer func() {
+		if batch != nil {
+			batch.Close() // after a panic, which the processor outlives
+		}
+	}()
 	if s.store == nil {
 		first.Close() // identifying the source takes a connection of its own
 		batch = nil
