@@ -138,6 +138,11 @@ func (j *job) collapse(ctx context.Context) error {
 			return err
 		}
 	}
+	if j.run.Ledger {
+		if err := drain(ctx, j.db, &j.run, journalTable); err != nil {
+			return err
+		}
+	}
 	run, err := amend(ctx, j.db, j.run.ID, func(tx engine.Tx, run *record) error {
 		run.After = after
 		return run.end(ctx, tx, Done)

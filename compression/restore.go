@@ -59,6 +59,11 @@ func restorable(ctx context.Context, db engine.DB, table engine.Name, id int64) 
 
 func restore(ctx context.Context, db engine.DB, table *engine.Table, run *record) error {
 	for run.State != Restored {
+		if run.Undone == run.Slices {
+			if err := drain(ctx, db, run, backupTable, foldedTable); err != nil {
+				return err
+			}
+		}
 		amended, err := amend(ctx, db, run.ID, func(tx engine.Tx, run *record) error {
 			if run.Undone < run.Slices {
 				if err := undoSlice(ctx, tx, table, run); err != nil {
@@ -113,7 +118,8 @@ func errPuttingBack(err error) error {
 
 var errAlteredOnReturn = fmt.Errorf("%w: a trigger alters or skips the rows that are put back", ErrInexact)
 
-// DropBackup drops the backup of a run that has ended, for good. Dropping it twice is no error.
+// DropBackup drops the backup of a run that has ended, for good. Dropping it twice is no error, and finishes a drop
+// that was cut short.
 func DropBackup(ctx context.Context, db engine.Source, id int64) error {
 	if err := dropBackup(ctx, db, id); err != nil {
 		return fmt.Errorf("drop the backup of compression run %d: %w", id, err)
@@ -131,12 +137,20 @@ func dropBackup(ctx context.Context, db engine.DB, id int64) error {
 		return fmt.Errorf("%w: there is no such run", ErrNoBackup)
 	}
 	return withLock(ctx, db, runs[i].Table, func(ctx context.Context) error {
-		_, err := amend(ctx, db, id, func(tx engine.Tx, run *record) error {
+		// The backup is given up first, so that no restore can meet a half-drained one.
+		run, err := amend(ctx, db, id, func(_ engine.Tx, run *record) error {
 			if run.State.unfinished() {
 				return fmt.Errorf("the run is still %s; finish it or restore it first", run.State)
 			}
-			return run.dropBackup(ctx, tx)
+			run.Backup = engine.Name{}
+			return nil
 		})
+		if err == nil {
+			err = drain(ctx, db, &run, backupTable, foldedTable)
+		}
+		if err == nil {
+			_, err = amend(ctx, db, id, func(tx engine.Tx, run *record) error { return run.dropBackup(ctx, tx) })
+		}
 		return err
 	})
 }

@@ -44,6 +44,8 @@ DROP TABLE temp.tablerelay_writes`
 
 	sqliteCountCopy = `SELECT count(*) FROM {copy} WHERE tablerelay_slice = {number}`
 
+	sqliteDrain = `DELETE FROM {copy} WHERE tablerelay_slice = (SELECT min(tablerelay_slice) FROM {copy})`
+
 	sqliteFindInPlace = `
 SELECT {place literal} FROM {folded} f CROSS JOIN {table} t ON ({place}) = ({f.place}) AND {same row}
 WHERE f.tablerelay_slice = {number}`
@@ -152,6 +154,29 @@ func countCopy(ctx context.Context, tx engine.Tx, slice sqltext.Vars, kind strin
 		return 0, err
 	}
 	return row[0].Int(), nil
+}
+
+// drain empties some of a run's tables on SQLite, a slice at a time. Dropping a full one would hold the write lock
+// until all its pages were freed.
+func drain(ctx context.Context, db engine.DB, run *record, kinds ...string) error {
+	for _, kind := range kinds {
+		name := run.own(db.Dialect(), kind)
+		for more := db.Dialect() == engine.SQLite; more; {
+			err := transact(ctx, db, engine.WriteLazily, func(tx engine.Tx) error {
+				found, err := texts(ctx, tx, sqliteFindTable, name.Name)
+				var deleted int64
+				if err == nil && found != nil {
+					deleted, err = tx.Exec(ctx, fill(sqliteDrain, sqltext.Vars{"copy": name.SQL()}))
+				}
+				more = deleted > 0
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func undoSQLite(ctx context.Context, tx engine.Tx, table *engine.Table, slice sqltext.Vars) (undone change, err error) {

@@ -191,3 +191,28 @@ func TestScanForAFewOldRowsGivesWayAndIsCutUp(t *testing.T) {
 	assert.Equal(t, 2, report.Slices)
 	assert.Equal(t, []string{"5"}, db.Strings(t, "SELECT k FROM facts WHERE at IS NOT NULL"))
 }
+
+func TestSQLiteDropsOnlyEmptyCopies(t *testing.T) {
+	t.Parallel()
+	db := dbtest.SQLite(t)
+	fillFacts(t, db)
+	config, dropped := factsConfig(), 0
+	config.SliceRows = 50
+	source := hooked{db.Engine, func(sql string) error {
+		if strings.HasPrefix(sql, "DROP TABLE") {
+			for _, table := range db.Strings(t, "SELECT name FROM sqlite_schema WHERE type = 'table' AND name GLOB '*_[12]'") {
+				if strings.Contains(sql, engine.Quote(table)) {
+					dropped++
+					assert.Zero(t, db.Int(t, "SELECT count(*) FROM "+table), table)
+				}
+			}
+		}
+		return nil
+	}}
+	ctx, c := t.Context(), compressor(t, source, config)
+	must(c.Run(ctx))
+	must(compression.Restore(ctx, source, "facts", 0))
+	report := must(c.Ledger().Run(ctx, func(context.Context, compression.Report) error { return nil }))
+	require.NoError(t, compression.DropBackup(ctx, source, report.ID))
+	assert.Equal(t, 5, dropped)
+}
