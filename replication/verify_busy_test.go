@@ -70,9 +70,35 @@ func TestVerifyNeverPassesAWrongKeylessTable(t *testing.T) {
 	assert.Empty(t, reports[0].Tables)
 }
 
+// journalled makes a SQLite file that is not in WAL mode.
+func journalled(t testing.TB) *dbtest.DB {
+	return dbtest.Open(t, "sqlite:"+filepath.Join(t.TempDir(), "test.db"))
+}
+
+func TestVerifyWithoutWALLooksUpAnyKey(t *testing.T) {
+	t.Parallel()
+	source, target := journalled(t), journalled(t)
+	source.Exec(t, `CREATE TABLE odd (k PRIMARY KEY COLLATE NOCASE, n); INSERT INTO odd VALUES ('a', 1), (0.1, 1)`)
+	r := between(t, source, target, replication.Config{})
+	require.NoError(t, r.Once(bounded(t)))
+	target.Exec(t, `UPDATE odd SET k = 'A' WHERE k = 'a'; UPDATE odd SET n = 2 WHERE k = 0.1; INSERT INTO odd VALUES (NULL, 1), (x'00', 1)`)
+	table := verify(t, r, repairing).Tables[0]
+	assert.Equal(t, []int64{1, 3, 1, 0}, []int64{table.Missing, table.Extra, table.Different, table.Remaining})
+	dbtest.RequireEqual(t, source, target)
+}
+
+func TestVerifyNeverWaitsWhileItHoldsWriters(t *testing.T) {
+	t.Parallel()
+	source, target := journalled(t), dbtest.SQLite(t)
+	source.Exec(t, `CREATE TABLE bag (n integer); INSERT INTO bag SELECT n FROM `+series(1000))
+	require.NoError(t, between(t, source, target, replication.Config{}).Once(bounded(t)))
+	requireHealthy(t, between(t, source, target, replication.Config{Limits: replication.Limits{
+		RowsPerSecond: 1, Throttle: onCall(1, func() { t.Error("throttled under a lock") }),
+	}}))
+}
+
 func TestVerifyLetsWritersIntoAFileWithoutWAL(t *testing.T) {
 	t.Parallel()
-	journalled := func(t testing.TB) *dbtest.DB { return dbtest.Open(t, "sqlite:"+filepath.Join(t.TempDir(), "test.db")) }
 	for name, open := range map[string][2]func(testing.TB) *dbtest.DB{
 		"source": {journalled, dbtest.Postgres}, "target": {dbtest.Postgres, journalled}, "both": {journalled, journalled},
 	} {

@@ -42,6 +42,11 @@ func (c *comparison) doubtful() bool {
 	return c.rec.active() && (c.source.turn != nil || c.copy.turn != nil)
 }
 
+// holdsWriters reports whether a snapshot keeps writers waiting, so that no limit may draw the reading out.
+func (c *comparison) holdsWriters() bool {
+	return c.source.blocking && c.source.turn == nil || c.copy.blocking && c.copy.turn == nil
+}
+
 // glance is a transaction for one reading. It ends before any row is worked on, or waits for a rate limit.
 type glance struct {
 	engine.Tx

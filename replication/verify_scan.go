@@ -145,7 +145,7 @@ func (c *comparison) eachChunk(ctx context.Context, work func(context.Context, e
 				continue
 			}
 			tasks = append(tasks, task{scanning, func(ctx context.Context) error {
-				if s == &c.source && budget.throttle != nil {
+				if s == &c.source && budget.throttle != nil && !c.holdsWriters() {
 					if err := budget.throttle(ctx); err != nil {
 						return err
 					}
@@ -228,7 +228,10 @@ func (h localHasher) unexcused(ctx context.Context, tx engine.Tx, s *side, chunk
 func (h localHasher) read(ctx context.Context, tx engine.Tx, s *side, sel engine.Selection, each rowFunc) error {
 	feed := tx.Read(s.table, sel)
 	if s == &h.source {
-		return h.predict(ctx, h.rec.convert(h.relay.budget.limit(feed)), h.copy.sel.Columns, each)
+		if _, brief := tx.(glance); !h.holdsWriters() && (brief || !s.blocking) { // a repair reads in one transaction
+			feed = h.relay.budget.limit(feed)
+		}
+		return h.predict(ctx, h.rec.convert(feed), h.copy.sel.Columns, each)
 	}
 	return feed.Rows(ctx, func(rows *engine.Rows) error { return eachPair(rows, rows, each) })
 }
