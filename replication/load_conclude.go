@@ -61,7 +61,7 @@ func (r *loadRun) release(ctx context.Context, tables []*tableLoad) error {
 				}
 			case phaseReady:
 			default:
-				return errors.New("the target lost the end of the load in a crash; run the load again")
+				return errAgain // a reload was asked for, or a crash of the target took back the table's last steps
 			}
 			e.forget(rec.Load)
 			rec.Phase, rec.Direct, rec.Unfinished = phaseLoaded, false, true
@@ -73,6 +73,9 @@ func (r *loadRun) release(ctx context.Context, tables []*tableLoad) error {
 		}
 		if err != nil {
 			return err
+		}
+		for _, rec := range ordered {
+			byKey[rec.key()].report(Loaded, "")
 		}
 	}
 	return handOver(ctx, r.store, r.Source, func() error { return nil }, func(rec *record, note string) {

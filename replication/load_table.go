@@ -55,6 +55,7 @@ func (t *tableLoad) busy() bool {
 
 // advance takes the table from its phase to ready, or to staged.
 func (t *tableLoad) advance(ctx context.Context) error {
+	wasReady := t.rec.Phase == phaseReady
 	if t.rec.Phase == phaseLoading || !t.rec.captured() {
 		if err := t.fill(ctx); err != nil {
 			return err
@@ -73,6 +74,9 @@ func (t *tableLoad) advance(ctx context.Context) error {
 	}
 	if t.rec.Phase == phaseLoading || t.rec.Phase == phaseIndexing {
 		return t.index(ctx)
+	}
+	if wasReady {
+		t.report(Loaded, "") // it was loading again while it was checked against the snapshot
 	}
 	return nil
 }

@@ -83,10 +83,15 @@ func (l Loader) Load(ctx context.Context, plans ...accessplan.Plan) error {
 		if err != nil {
 			return errors.Join(append(failures, err)...)
 		}
-		again := false
+		goesAgain := func(err error) bool { return errors.Is(err, errAgain) && round < mostRestarts }
+		if !slices.ContainsFunc(tables, func(t *tableLoad) bool { return goesAgain(t.outcome) }) {
+			run.dropSnapshot()
+			err = run.patiently(ctx, func() error { return run.conclude(ctx, tables) })
+		}
+		again := goesAgain(err)
 		plans = nil
 		for _, t := range tables {
-			if errors.Is(t.outcome, errAgain) && round < mostRestarts {
+			if goesAgain(t.outcome) {
 				again, t.plan.Chunks = true, nil
 			} else if t.outcome != nil {
 				failures = append(failures, run.tableError(t.plan.Table.Name, t.outcome))
@@ -95,12 +100,6 @@ func (l Loader) Load(ctx context.Context, plans ...accessplan.Plan) error {
 			plans = append(plans, t.plan)
 		}
 		if !again {
-			run.dropSnapshot()
-			sound := accepted(tables)
-			err := run.patiently(ctx, func() error { return run.conclude(ctx, tables) })
-			for _, t := range sound {
-				failures = append(failures, run.tableError(t.plan.Table.Name, t.outcome))
-			}
 			return errors.Join(append(failures, err)...)
 		}
 		if err := backoff.Wait(ctx); err != nil {

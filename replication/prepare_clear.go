@@ -86,7 +86,8 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) erro
 	var err error
 	switch {
 	case old == nil, t.designer == nil, t.site.Existing == nil:
-	case old == t.prior && old.Direct && old.Created && !t.emptied:
+	case old == t.prior && old.Direct && old.Created && old.Existing == nil && !t.emptied:
+		// The unfinished load made it. One that was there before may have readers, and the user's grants and indexes.
 		err = e.Drop(ctx, old.Design.Name)
 	default:
 		if old == t.prior && old.Direct && !t.emptied {

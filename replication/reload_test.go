@@ -93,3 +93,42 @@ func TestLogCapReloadsOnlyTheTableThatLags(t *testing.T) {
 		require.Empty(t, statusOf(t, r, "notes").Notes)
 	})
 }
+
+func TestReloadOfATableThatARunningLoadHasFinished(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.SQLite(t), dbtest.SQLite(t)
+	makeOrders(t, source, 10)
+	source.Exec(t, `CREATE TABLE other (id integer PRIMARY KEY)`)
+	var loads int
+	latest := map[string]replication.State{}
+	r := between(t, source, target, replication.Config{Progress: func(p replication.Progress) {
+		if p.Note != "" {
+			return
+		}
+		if latest[p.Table.Name] = p.State; p.Table.Name == "orders" && p.State == replication.Loaded {
+			if loads++; loads == 1 {
+				assert.NoError(t, between(t, source, target, replication.Config{}).Reload(bounded(t), "orders"))
+			}
+		}
+	}})
+	require.NoError(t, r.Load(bounded(t)))
+	assert.Equal(t, 2, loads)
+	assert.Equal(t, map[string]replication.State{"orders": replication.Loaded, "other": replication.Loaded}, latest)
+	dbtest.RequireEqual(t, source, target)
+}
+
+func TestRestartedReloadKeepsAnEmptyCopyAndWhatTheUserAdded(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, `CREATE TABLE notes (id integer PRIMARY KEY, body text)`)
+	require.NoError(t, between(t, source, target, replication.Config{}).Load(bounded(t)))
+	target.Exec(t, `CREATE INDEX mine ON notes (body)`)
+	source.Exec(t, `INSERT INTO notes VALUES (1, 'first')`)
+
+	rewrite := onCall(1, func() { source.Exec(t, `TRUNCATE notes; INSERT INTO notes VALUES (2, 'second')`) })
+	r := between(t, source, target, replication.Config{Limits: replication.Limits{Throttle: rewrite}})
+	require.NoError(t, r.Reload(bounded(t), "notes"))
+	require.NoError(t, r.Load(bounded(t)))
+	dbtest.RequireEqual(t, source, target)
+	assert.EqualValues(t, 1, target.Int(t, `SELECT count(*) FROM pg_indexes WHERE indexname = 'mine'`))
+}
