@@ -317,3 +317,18 @@ func TestRowIDs(t *testing.T) {
 		require.Equal(t, []int{1, 1, 1}, requireCover(t, planOf(t, db, "dense", accessplan.AccessPlanner{ChunkRows: 1})))
 	}
 }
+
+func TestLargeSQLiteTableIsSampledOnlyWhereItsRowIDsAreDense(t *testing.T) {
+	t.Parallel()
+	db := dbtest.SQLite(t)
+	db.Exec(t, `CREATE TABLE t (first INTEGER PRIMARY KEY, start); INSERT INTO t `+series(120_000)+`SELECT i - 500, 0 FROM s WHERE i % 20 > 0`)
+	planner := accessplan.AccessPlanner{ChunkRows: 20_000}
+	plan := planOf(t, db, "t", planner)
+	require.InEpsilon(t, 114_000, plan.Rows, 0.01)
+
+	db.Exec(t, `DELETE FROM t WHERE first BETWEEN 30000 AND 70000; INSERT INTO t VALUES (-9223372036854775808, 0)`)
+	for range 2 {
+		require.Equal(t, db.Int(t, `SELECT count(*) FROM t`), planOf(t, db, "t", planner).Rows)
+		db.Exec(t, `DELETE FROM t WHERE first < -500`)
+	}
+}

@@ -10,8 +10,22 @@ import (
 
 // count(*) visits the pages of the smallest index and decodes no row; octet_length loads no overflow page.
 const sqliteSize = `
-SELECT (SELECT count(*) FROM {from}),
+SELECT coalesce(({dense}), (SELECT count(*) FROM {from})),
        (SELECT coalesce(avg(width), 0.0) FROM (SELECT {width} AS width FROM {from} LIMIT 256))`
+
+// sqliteDense estimates the rows of a large table from 256 windows of 64 rowids, and gives none unless each is nearly
+// full. That spares a table which is mostly appended to a pass over all its pages.
+const sqliteDense = `
+WITH RECURSIVE tablerelay_span(first, length) AS (
+	SELECT first, last - first + 1 FROM (SELECT (SELECT min({rowid}) FROM {from}) AS first, (SELECT max({rowid}) FROM {from}) AS last)
+), tablerelay_windows(start, number) AS (
+	SELECT first, 1 FROM tablerelay_span WHERE length BETWEEN 100000 AND 1e15
+	UNION ALL SELECT first + length * number / 256, number + 1 FROM tablerelay_windows, tablerelay_span WHERE number < 256
+), tablerelay_counts(filled) AS MATERIALIZED (
+	SELECT (SELECT count(*) FROM {from} WHERE {rowid} BETWEEN tablerelay_windows.start AND tablerelay_windows.start + 63)
+	FROM tablerelay_windows
+)
+SELECT CAST(length * avg(filled) / 64 AS integer) FROM tablerelay_counts, tablerelay_span HAVING min(filled) >= 56`
 
 const sqliteSpan = `SELECT (SELECT min({rowid}) FROM {from}), (SELECT max({rowid}) FROM {from})`
 
@@ -21,13 +35,17 @@ const denseShare = 0.8
 func measureSQLite(ctx context.Context, source engine.Source, t *engine.Table) ([]leaf, error) {
 	r := Request{Source: source, Table: t}
 	stored := slices.DeleteFunc(slices.Clone(t.Columns), func(c engine.Column) bool { return c.Virtual })
+	vars := sqltext.Vars{"from": r.from(), "width": widthOf(t, stored), "rowid": qualified(t, t.RowID), "dense": "NULL"}
+	if t.RowID != "" {
+		vars["dense"] = sqltext.Fill(sqliteDense, vars)
+	}
 	var l leaf
 	err := r.look(ctx, func(tx engine.Tx) error {
 		return tx.Query(ctx, func(row []engine.Value) error {
 			l.rows = row[0].Int()
 			l.bytes = int64(float64(l.rows) * (row[1].Float() + float64(len(stored))))
 			return nil
-		}, sqltext.Fill(sqliteSize, sqltext.Vars{"from": r.from(), "width": widthOf(t, stored)}))
+		}, sqltext.Fill(sqliteSize, vars))
 	})
 	return []leaf{l}, err
 }

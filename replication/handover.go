@@ -29,7 +29,7 @@ func handOver(ctx context.Context, s *store, source engine.Source, usable func()
 		notes[key] = append(notes[key], more...)
 	}
 
-	for group := range slices.Chunk(tables, tablesPerTransaction) {
+	for group := range slices.Chunk(tables, tablesAtOnce) {
 		err := s.write(ctx, engine.Write, func(w writer) error {
 			for _, table := range group {
 				omitted, err := makeUsable(ctx, w, table)

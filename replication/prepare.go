@@ -7,12 +7,18 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/queue"
 )
 
-// tablesPerTransaction keeps a transaction's locks well inside PostgreSQL's shared lock table.
-const tablesPerTransaction = 100
+const (
+	// tablesAtOnce keeps our locks well inside PostgreSQL's shared lock table.
+	tablesAtOnce = 100
+	// creators is the number of transactions that share those tables, since making one is mostly waiting for the disk.
+	creators = 4
+)
 
 var errSourceChanged = engine.Passing(errors.New("a source table changed while its load was being prepared"))
 
@@ -40,13 +46,8 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 	if err := r.clearSites(ctx, accepted(fresh)); err != nil {
 		return err
 	}
-	if len(fresh) > tablesPerTransaction {
-		defer background(ctx, func(ctx context.Context) { r.planAhead(ctx, fresh) })()
-	}
-	for group := range slices.Chunk(fresh, tablesPerTransaction) {
-		if err := r.beginGroup(ctx, group, start); err != nil {
-			return err
-		}
+	if err := r.beginAll(ctx, fresh, start); err != nil {
+		return err
 	}
 	for _, t := range tables {
 		if t.outcome != nil {
@@ -68,9 +69,34 @@ func (t *tableLoad) keepOwn(ctx context.Context, err error) error {
 	return t.tableError(t.plan.Table.Name, err)
 }
 
-// beginGroup begins tables in one transaction. If the target refuses that, it finds out for which.
+// beginAll begins groups of tables side by side. A group that the target refuses is tried again alone, since two may
+// have wanted one name, as for the array types of tables with long names.
+func (r *loadRun) beginAll(ctx context.Context, tables []*tableLoad, start queue.Position) error {
+	groups := slices.Collect(slices.Chunk(tables, tablesAtOnce/creators))
+	errs := make([]error, len(groups))
+	var together errgroup.Group
+	together.SetLimit(min(creators, r.Budget.Workers()))
+	for i, group := range groups {
+		together.Go(func() error {
+			errs[i] = r.begin(ctx, group, start)
+			return nil
+		})
+	}
+	_ = together.Wait() // faults are in errs
+	for i, err := range errs {
+		if err != nil && isTablesOwn(ctx, err) {
+			err = r.beginGroup(ctx, groups[i], start)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// beginGroup is begin, but finds out which of the tables the target refuses, and goes on without them.
 func (r *loadRun) beginGroup(ctx context.Context, tables []*tableLoad, start queue.Position) error {
-	err := r.update(ctx, func(e *edit) error { return r.begin(ctx, e, tables, start) })
+	err := r.begin(ctx, tables, start)
 	if err == nil || !isTablesOwn(ctx, err) || len(accepted(tables)) == 0 {
 		return err
 	}
@@ -84,21 +110,6 @@ func (r *loadRun) beginGroup(ctx context.Context, tables []*tableLoad, start que
 		return err
 	}
 	return r.beginGroup(ctx, tables, start) // to store the failure
-}
-
-// planAhead gives the source work while the target creates many tables, which it does one by one. A plan that is cut
-// short or fails is made again in its turn.
-func (r *loadRun) planAhead(ctx context.Context, tables []*tableLoad) {
-	seat := r.Budget.seat(0, 1)
-	defer seat.leave()
-	_ = seat.run(ctx, task{planning, func(ctx context.Context) error {
-		for _, t := range tables {
-			if ctx.Err() == nil && t.plan.Planner.ReadingType == nil {
-				t.plan.Chunks, _ = t.calculate(ctx)
-			}
-		}
-		return nil
-	}})
 }
 
 // explainRace makes an error passing if the table has appeared since the survey, as when several sources start on a
@@ -181,47 +192,64 @@ func stillAsDescribed(ctx context.Context, tx engine.Tx, tables []*engine.Table)
 	return err
 }
 
-// begin creates the tables or their stages, and stores their records.
-func (r *loadRun) begin(ctx context.Context, e *edit, tables []*tableLoad, start queue.Position) error {
-	if r.Log != nil {
-		e.head.Consumer = r.Log.Name
-		if e.head.Position.IsZero() {
-			e.head.Position = start
+// begin creates the tables or their stages, and stores their records, in one transaction.
+func (r *loadRun) begin(ctx context.Context, tables []*tableLoad, start queue.Position) error {
+	return r.write(ctx, engine.Write, func(w writer) error {
+		if err := r.create(ctx, w, accepted(tables)); err != nil {
+			return err
 		}
-		e.head.saw(start)
-		// The head may have moved on, and the log behind it gone. Any position before the chunks are read will do.
-		if start.Before(e.head.Position) {
-			start = e.head.Position
-		}
-	}
+		return r.edit(ctx, w, func(e *edit) (err error) {
+			if r.Log != nil {
+				start = e.head.admit(r.Log.Name, start)
+			}
+			for _, t := range tables {
+				if t.outcome != nil {
+					err = t.storeFailure(ctx, e)
+				} else {
+					err = t.begin(ctx, e, start)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
 
+// admit gives the position from which a new table's load can start.
+func (h *head) admit(consumer string, start queue.Position) queue.Position {
+	h.Consumer = consumer
+	if h.Position.IsZero() {
+		h.Position = start
+	}
+	h.saw(start)
+	// The head may have moved on, and the log behind it gone. Any position before the chunks are read will do.
+	if start.Before(h.Position) {
+		return h.Position
+	}
+	return start
+}
+
+// create makes those of the tables that the target lacks.
+func (r *loadRun) create(ctx context.Context, w writer, tables []*tableLoad) error {
 	var missing []*engine.Table
 	for _, t := range tables {
-		if t.outcome != nil {
-			if err := t.storeFailure(ctx, e); err != nil {
-				return err
-			}
-		} else if r.designer != nil && t.site.Existing == nil {
+		if r.designer != nil && t.site.Existing == nil {
 			missing, t.rec.Created = append(missing, t.rec.Design), true
 		}
 	}
-	tables = accepted(tables)
-	if len(missing) > 0 {
-		omitted, err := e.Create(ctx, missing...)
-		if err != nil {
-			return err
-		}
-		for _, what := range omitted {
-			// Create does not say whose it is, but names the table.
-			i := slices.IndexFunc(tables, func(t *tableLoad) bool { return r.dialect.Mentions(what, t.rec.Design.Name.Name) })
-			tables[max(i, 0)].rec.omitted = append(tables[max(i, 0)].rec.omitted, what)
-		}
+	if len(missing) == 0 {
+		return nil
 	}
-
-	for _, t := range tables {
-		if err := t.begin(ctx, e, start); err != nil {
-			return err
-		}
+	omitted, err := w.Create(ctx, missing...)
+	if err != nil {
+		return err
+	}
+	for _, what := range omitted {
+		// Create does not say whose it is, but names the table.
+		i := slices.IndexFunc(tables, func(t *tableLoad) bool { return r.dialect.Mentions(what, t.rec.Design.Name.Name) })
+		tables[max(i, 0)].rec.omitted = append(tables[max(i, 0)].rec.omitted, what)
 	}
 	return nil
 }

@@ -40,7 +40,10 @@ func basicSettings(conn *pgx.Conn, mode engine.Mode) string {
 }
 
 func majorVersion(conn *pgx.Conn) int {
-	version := conn.PgConn().ParameterStatus("server_version")
+	return majorOf(conn.PgConn().ParameterStatus("server_version"))
+}
+
+func majorOf(version string) int {
 	digits := len(version) - len(strings.TrimLeft(version, "0123456789"))
 	major, _ := strconv.Atoi(version[:digits]) // What has no number counts as 0, and Info refuses it.
 	return major
@@ -97,7 +100,7 @@ func (e *Engine) start(ctx context.Context, conn *pgx.Conn, mode engine.Mode, ex
 	case engine.Autocommit:
 		err = t.setSession(ctx, settings, extra)
 	case engine.Read:
-		_, err = t.Exec(ctx, "BEGIN ISOLATION LEVEL REPEATABLE READ;"+settings+extra)
+		t.opening, err = engine.QueryRow(ctx, t, "BEGIN ISOLATION LEVEL REPEATABLE READ;"+settings+extra)
 	default:
 		_, err = t.Exec(ctx, "BEGIN ISOLATION LEVEL READ COMMITTED;"+settings+extra)
 	}

@@ -43,8 +43,7 @@ UNION ALL SELECT 'label', nspname, typname, enumlabel, enumsortorder
 UNION ALL SELECT 'publication', '', '', '', 0 FROM pg_publication
 ORDER BY 5`
 
-// takeStock holds a lock from here on, so that two runs never create one thing.
-func (s *sinkTx) takeStock(ctx context.Context, relations, types []engine.Name) (*stock, error) {
+func (s *sinkTx) takeStock(ctx context.Context, relations, types []engine.Name, first ...string) (*stock, error) {
 	var schemas, names, typeNames []string
 	for _, name := range relations {
 		schemas, names = append(schemas, name.Schema), append(names, name.Name)
@@ -52,9 +51,9 @@ func (s *sinkTx) takeStock(ctx context.Context, relations, types []engine.Name) 
 	for _, name := range types {
 		schemas, typeNames = append(schemas, name.Schema), append(typeNames, name.Name)
 	}
-	rows, err := s.query(ctx, lockSQL("pg_advisory_xact_lock", "create"), sqltext.Fill(stockSQL, sqltext.Vars{
+	rows, err := s.query(ctx, append(first, sqltext.Fill(stockSQL, sqltext.Vars{
 		"schemas": textArraySQL(slices.Compact(schemas)), "names": textArraySQL(names), "types": textArraySQL(typeNames),
-	}))
+	}))...)
 	k := &stock{
 		schemas: map[string]bool{"": true}, relations: map[engine.Name]bool{}, types: map[engine.Name]bool{},
 		labels: map[engine.Name][]string{}, made: map[engine.Name]bool{}, identities: map[identityOf]string{},
@@ -74,6 +73,25 @@ func (s *sinkTx) takeStock(ctx context.Context, relations, types []engine.Name) 
 		}
 	}
 	return k, err
+}
+
+// lacksCommon reports whether a table needs something made that others may be making too.
+func (k *stock) lacksCommon(t *engine.Table) bool {
+	return t.Share != nil || !k.schemas[t.Name.Schema] ||
+		slices.ContainsFunc(t.Partitions, func(p engine.Partition) bool { return !k.schemas[p.Name.Schema] }) ||
+		slices.ContainsFunc(t.Sequences, func(q engine.Sequence) bool {
+			return !k.relations[q.Name] && (!q.Owned || !k.schemas[q.Name.Schema])
+		}) ||
+		slices.ContainsFunc(t.Types, func(y engine.Type) bool {
+			return !k.types[stockName(y)] || !slices.Equal(k.labels[y.Name], y.Labels)
+		})
+}
+
+func stockName(y engine.Type) engine.Name {
+	if y.Form == "extension" {
+		y.Name.Schema = "" // a database has it once, in whatever schema
+	}
+	return y.Name
 }
 
 func (k *stock) schema(name string) []string {
@@ -101,6 +119,10 @@ func (s *sinkTx) provide(ctx context.Context, tables []*engine.Table, omitted *o
 		}
 	}
 	k, err := s.takeStock(ctx, relations, types)
+	if err == nil && slices.ContainsFunc(tables, k.lacksCommon) {
+		// The lock is held from here on, so that two transactions never create one thing.
+		k, err = s.takeStock(ctx, relations, types, lockSQL("pg_advisory_xact_lock", "create"))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -131,10 +153,7 @@ func (s *sinkTx) provide(ctx context.Context, tables []*engine.Table, omitted *o
 }
 
 func (s *sinkTx) provideType(ctx context.Context, t *engine.Table, k *stock, needed engine.Type, omitted *omissions) error {
-	name := needed.Name
-	if needed.Form == "extension" {
-		name.Schema = "" // a database has it once, in whatever schema
-	}
+	name := stockName(needed)
 	if k.types[name] {
 		return s.addLabels(ctx, k, needed)
 	}

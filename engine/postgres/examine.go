@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/internal/sqltext"
 )
 
 // Waiting for a lock while holding another could deadlock with a migration; this gives up before the server would
@@ -18,7 +19,8 @@ const briefWait = "SET LOCAL lock_timeout = '500ms';"
 // Partitions are read one by one, so each needs the privilege itself.
 const accessSQL = `
 WITH RECURSIVE tree (oid) AS (
-	SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = $1 AND relname = $2
+	SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+	WHERE nspname = {schema}::name AND relname = {name}::name
 	UNION ALL
 	SELECT c.oid FROM tree JOIN pg_inherits ON inhparent = tree.oid JOIN pg_class c ON c.oid = inhrelid AND relispartition
 )
@@ -57,11 +59,10 @@ func (e *Engine) Examine(ctx context.Context, table *engine.Table, sel engine.Se
 }
 
 func (t *tx) checkAccess(ctx context.Context, table engine.Name) (partitioned bool, err error) {
-	var row []engine.Value
-	err = t.aside(ctx, catalogSettings, func() error {
-		row, err = engine.QueryRow(ctx, t, accessSQL, table.Schema, table.Name)
-		return err
-	})
+	enter, leave := t.bracket()
+	row, err := engine.QueryRow(ctx, t, enter+catalogSettings+sqltext.Fill(accessSQL, sqltext.Vars{
+		"schema": sqltext.PostgresString(table.Schema), "name": sqltext.PostgresString(table.Name),
+	})+";"+leave)
 	if err != nil {
 		return false, err
 	}

@@ -19,27 +19,29 @@ var (
 // A physical copy of a cluster keeps its identifier. Its port and cluster_name may tell it apart, and unlike an
 // address or a start time they are the same by every route and after a restart.
 const infoSQL = `
-SELECT c.system_identifier || '/' || d.oid, d.datname,
+SELECT c.system_identifier || '/' || d.oid, d.datname::text,
 	pg_catalog.current_setting('port') || '/' || pg_catalog.current_setting('cluster_name'),
-	pg_catalog.pg_is_in_recovery(), pg_catalog.current_setting('fsync')::bool
+	pg_catalog.pg_is_in_recovery()::int::int8, pg_catalog.current_setting('fsync')::bool::int::int8,
+	pg_catalog.current_setting('server_version')
 FROM pg_catalog.pg_control_system() c, pg_catalog.pg_database d WHERE d.datname = pg_catalog.current_database()`
 
 // Info identifies the database, and refuses a server older than version 14.
 func (e *Engine) Info(ctx context.Context) (engine.Info, error) {
 	config := e.pool.Config().ConnConfig
 	server := "postgres://" + net.JoinHostPort(config.Host, strconv.Itoa(int(config.Port)))
-	t, err := e.begin(ctx, engine.Read, "")
+	var row []engine.Value
+	err := e.QueryAlone(ctx, func(found []engine.Value) error {
+		for _, v := range found {
+			row = append(row, v.Clone())
+		}
+		return nil
+	}, infoSQL)
 	if err != nil {
 		return engine.Info{}, err
 	}
-	defer t.Rollback()
-	version := t.conn.PgConn().ParameterStatus("server_version")
-	if majorVersion(t.conn) < oldestVersion {
+	version := row[5].String()
+	if majorOf(version) < oldestVersion {
 		return engine.Info{}, fmt.Errorf("%s runs PostgreSQL %s, and tablerelay needs %d or later", server, version, oldestVersion)
-	}
-	row, err := engine.QueryRow(ctx, t, infoSQL)
-	if err != nil {
-		return engine.Info{}, fmt.Errorf("identify %s: %w", server, err)
 	}
 	info := engine.Info{
 		ID:          row[0].String(),

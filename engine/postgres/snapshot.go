@@ -56,16 +56,11 @@ type snapshot struct {
 // Snapshot exports a snapshot, which any number of readers can share. Until it is closed, vacuum keeps the rows that
 // it sees.
 func (e *Engine) Snapshot(ctx context.Context, _ int) (engine.Snapshot, error) {
-	holder, err := e.beginApart(ctx, engine.Read, holderSettings+catalogSettings)
+	holder, err := e.beginApart(ctx, engine.Read, holderSettings+catalogSettings+exportSQL)
 	if err != nil {
 		return nil, err
 	}
-	row, err := engine.QueryRow(ctx, holder, exportSQL)
-	if err != nil {
-		holder.Rollback()
-		return nil, err
-	}
-	return &snapshot{engine: e, mark: row[0].String(), close: sync.OnceFunc(holder.Rollback)}, nil
+	return &snapshot{engine: e, mark: holder.opening[0].String(), close: sync.OnceFunc(holder.Rollback)}, nil
 }
 
 // Join returns a snapshot that this or another process holds open.
@@ -90,7 +85,8 @@ func (s *snapshot) begin(ctx context.Context) (*tx, error) {
 	if !ok {
 		return nil, fmt.Errorf("%w: %q is not a mark of PostgreSQL's", engine.ErrSnapshotLost, s.mark)
 	}
-	t, err := s.engine.begin(ctx, engine.Read, "SET TRANSACTION SNAPSHOT "+sqltext.PostgresString(m.id))
+	t, err := s.engine.begin(ctx, engine.Read,
+		"SET TRANSACTION SNAPSHOT "+sqltext.PostgresString(m.id)+"; SELECT pg_catalog.pg_current_snapshot()")
 	if state := sqlState(err); state == "22023" || state == "42704" || state == "55000" || state == "0A000" {
 		return nil, fmt.Errorf("%w: %w", engine.ErrSnapshotLost, err)
 	}
@@ -98,13 +94,9 @@ func (s *snapshot) begin(ctx context.Context) (*tx, error) {
 		return nil, err
 	}
 	// A restarted server gives out the same names again.
-	row, err := engine.QueryRow(ctx, t, "SELECT pg_catalog.pg_current_snapshot()")
-	if err == nil && row[0].String() != m.snapshot {
-		err = engine.ErrSnapshotLost
-	}
-	if err != nil {
+	if t.opening[0].String() != m.snapshot {
 		t.Rollback()
-		return nil, err
+		return nil, engine.ErrSnapshotLost
 	}
 	return t, nil
 }

@@ -18,6 +18,7 @@ type tx struct {
 	release  func()   // nil in a caller's transaction
 	reading  bool     // the connection has a reading's answers outstanding, which pgconn does not know
 	ended    bool
+	opening  []engine.Value // the row that the setup of a Read transaction selected, if any
 }
 
 func (t *tx) usable() error {

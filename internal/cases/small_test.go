@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -47,4 +48,17 @@ func TestReplacingACopyAdvancesACounterThatTheUserAdded(t *testing.T) {
 
 	require.NoError(t, between(t, source, target, replication.Config{Replace: true}).Load(bounded(t)))
 	assert.EqualValues(t, 3, target.Int(t, `INSERT INTO things DEFAULT VALUES RETURNING id`))
+}
+
+func TestManyTablesThatNeedTheSameThings(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, `CREATE SCHEMA shop; CREATE TYPE shop.mood AS ENUM ('good'); CREATE SEQUENCE shop.common`)
+	for i := range 60 {
+		// The names that the server derives from the long ones are all cut to the same.
+		source.Exec(t, fmt.Sprintf(`CREATE TABLE shop.t%d (id serial PRIMARY KEY, n bigint DEFAULT nextval('shop.common'), m shop.mood);
+			CREATE TABLE %s%02[1]d (id integer GENERATED ALWAYS AS IDENTITY)`, i, strings.Repeat("x", 61)))
+	}
+	require.NoError(t, between(t, source, target, replication.Config{}).Load(bounded(t)))
+	assert.EqualValues(t, 120, target.Int(t, `SELECT count(*) FROM pg_tables WHERE schemaname IN ('shop', 'public')`))
 }
