@@ -43,9 +43,9 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 				100*share, column), nil
 		}
 	}
-	if p.KeyOrder && t.Dialect == engine.Postgres && len(t.Key) == 1 && len(Index().over(t)) == 1 {
-		if inOrder, err := nearlyInKeyOrder(ctx, p.request(t, leaf{})); inOrder || err != nil {
-			return Index(), "the target stores rows in the key's order, and the table lies so nearly in it that its index is cheap to follow", err
+	if p.KeyOrder && t.Dialect == engine.Postgres && len(leaves) == 1 && len(Index().over(t)) > 0 {
+		if cheap, err := keyIsCheapToFollow(ctx, p.request(t, leaves[0])); cheap || err != nil {
+			return Index(), "the target stores rows in the key's order, and the table lies nearly in it or fits the source's cache", err
 		}
 	}
 	return RangeScan(), "reading in physical order is fastest, and needs no index", nil

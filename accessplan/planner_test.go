@@ -214,12 +214,15 @@ func TestAutoSaysWhy(t *testing.T) {
 
 func TestAutoFollowsTheKeyOnlyWhereThatIsCheap(t *testing.T) {
 	t.Parallel()
-	db := dbtest.Postgres(t)
-	for order, reading := range map[string]string{"n": "index", "md5(n::text)": "range-scan"} {
-		db.Exec(t, `DROP TABLE IF EXISTS t; CREATE TABLE t (id integer PRIMARY KEY);
-			INSERT INTO t SELECT n FROM generate_series(1, 5000) n ORDER BY `+order+`; ANALYZE t`)
+	for _, c := range []struct{ order, cache, reading string }{
+		{"n", "8kB", "index"}, {"md5(n::text)", "8kB", "range-scan"}, {"md5(n::text)", "1GB", "index"},
+	} {
+		db := dbtest.Postgres(t)
+		db.Exec(t, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET effective_cache_size = %L', current_database(), '`+c.cache+`'); END $$;
+			CREATE TABLE t (id integer PRIMARY KEY);
+			INSERT INTO t SELECT n FROM generate_series(1, 5000) n ORDER BY `+c.order+`; ANALYZE t`)
 		plan := planOf(t, db, "t", accessplan.AccessPlanner{ChunkRows: 500, KeyOrder: true})
-		require.Equal(t, reading, plan.ReadingType, order)
+		require.Equal(t, c.reading, plan.ReadingType, c)
 		requireCover(t, plan)
 	}
 }

@@ -170,18 +170,23 @@ func filterShare(ctx context.Context, r Request) (float64, error) {
 	return min(estimates[0]/max(estimates[1], 1), 1), nil
 }
 
-// nearlyInKeyOrder trusts the statistics. Even a table that is only appended to is not quite in order, since short rows
-// fill the gaps in earlier pages.
-func nearlyInKeyOrder(ctx context.Context, r Request) (inOrder bool, err error) {
+// Even a table that is only appended to is not quite in order, since short rows fill the gaps in earlier pages.
+const postgresCheapKey = `
+SELECT pg_catalog.pg_relation_size($4::text::regclass)
+		<= pg_catalog.pg_size_bytes(pg_catalog.current_setting('effective_cache_size')) / 2
+	OR EXISTS (
+		SELECT FROM pg_catalog.pg_stats
+		WHERE schemaname = $1 AND tablename = $2 AND attname = $3 AND NOT inherited AND correlation > 0.999)`
+
+// keyIsCheapToFollow reports whether reading in the key's order would take few more pages from the disk than a scan.
+func keyIsCheapToFollow(ctx context.Context, r Request) (cheap bool, err error) {
 	err = r.look(ctx, func(tx engine.Tx) error {
-		row, err := engine.QueryRow(ctx, tx, `
-			SELECT 1 FROM pg_catalog.pg_stats
-			WHERE schemaname = $1 AND tablename = $2 AND attname = $3 AND NOT inherited AND correlation > 0.999`,
-			r.Table.Name.Schema, r.Table.Name.Name, r.Table.Key[0])
-		inOrder = row != nil
+		name := r.Relation()
+		row, err := engine.QueryRow(ctx, tx, postgresCheapKey, name.Schema, name.Name, r.Table.Key[0], name.SQL())
+		cheap = err == nil && row[0].Bool()
 		return err
 	})
-	return inOrder, err
+	return cheap, err
 }
 
 // For each column: its type below any domains, and the operators of that type's default B-tree class in the order of

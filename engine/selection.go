@@ -18,6 +18,9 @@ type Selection struct {
 	Range   Range     `json:"range,omitzero"`
 	// Grouped gives one row for each value of the first column. The others must be aggregates. It excludes Keys.
 	Grouped bool `json:"-"`
+	// ByKey asks PostgreSQL for the rows in the order of the table's Key, which must have an index. It excludes
+	// aggregates and Keys.
+	ByKey bool `json:"-"`
 
 	// Keys, if set, keeps only the rows that have one of these keys, each row once.
 	Keys *KeySet `json:"-"`

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/tablerelay/tablerelay/accessplan"
@@ -164,7 +165,12 @@ func (t *tableLoad) readChunk(ctx context.Context, chunk accessplan.Chunk, use f
 		return err
 	}
 	defer reading.close()
-	return use(t.Budget.limit(reading.Read(t.rec.Source, t.selectChunk(chunk))), reading.finish)
+	source, sel := t.rec.Source, t.selectChunk(chunk)
+	// SQLite has a table's key from the start, and takes rows in its order many times faster.
+	sel.ByKey = t.dialect == engine.SQLite && slices.ContainsFunc(source.Indexes, func(index engine.Index) bool {
+		return index.Primary && slices.Equal(index.Columns(), source.Key)
+	})
+	return use(t.Budget.limit(reading.Read(source, sel)), reading.finish)
 }
 
 func (t *tableLoad) selectChunk(chunk accessplan.Chunk) engine.Selection {

@@ -53,17 +53,24 @@ func (s *momentScanner) expect(b byte) { s.failed = !s.skip(b) || s.failed }
 
 // number reads from least to most digits, and returns their value and their count.
 func (s *momentScanner) number(least, most int) (value int64, count int) {
-	for count < most && count < len(s.rest) && s.rest[count]-'0' <= 9 {
-		value = 10*value + int64(s.rest[count]-'0')
-		count++
+	for _, digit := range s.rest[:min(most, len(s.rest))] {
+		if digit-'0' > 9 {
+			break
+		}
+		value, count = 10*value+int64(digit-'0'), count+1
 	}
 	s.rest, s.failed = s.rest[count:], s.failed || count < least
 	return value, count
 }
 
 func (s *momentScanner) pair(largest int64) int64 {
-	value, _ := s.number(2, 2)
-	s.failed = s.failed || value > largest
+	if len(s.rest) < 2 {
+		s.failed = true
+		return 0
+	}
+	tens, ones := s.rest[0]-'0', s.rest[1]-'0'
+	value := int64(10*tens + ones)
+	s.rest, s.failed = s.rest[2:], s.failed || max(tens, ones) > 9 || value > largest
 	return value
 }
 

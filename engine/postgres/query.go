@@ -55,13 +55,15 @@ func (q query) from() string {
 func (q query) whole() bool {
 	names := engine.Names(q.sel.Columns)
 	slices.Sort(names)
-	return !q.partitioned && !q.sel.Grouped && q.sel.Keys == nil && q.sel.Filter.SQL == "" && q.sel.Range.Where.SQL == "" &&
+	return !q.partitioned && !q.sel.Grouped && !q.sel.ByKey && q.sel.Keys == nil && q.sel.Filter.SQL == "" && q.sel.Range.Where.SQL == "" &&
 		len(slices.Compact(names)) == len(q.sel.Columns) &&
 		!slices.ContainsFunc(q.sel.Columns, func(c engine.Column) bool {
 			stored := q.table.Column(c.Name)
 			return c.Expression != "" || stored == nil || stored.Generated != ""
 		})
 }
+
+const roomToSort = "SET LOCAL work_mem = '64MB';"
 
 // build returns the SELECT, and the planner's settings for it.
 func (q query) build() (sql, settings string, err error) {
@@ -93,11 +95,15 @@ func (q query) build() (sql, settings string, err error) {
 		// The planner cannot tell how few groups an expression gives.
 		statement, settings = statement+" GROUP BY 1", settings+"SET LOCAL enable_sort = off;"
 	}
+	if q.sel.ByKey {
+		vars["key"] = sqltext.Join(q.table.Key, ", ", func(name string) string { return alias + "." + engine.Quote(name) })
+		statement, settings = statement+" ORDER BY {key}", settings+roomToSort
+	}
 	switch {
 	case q.sel.Keys != nil:
 		var more string
 		statement, more = q.byKeys(vars)
-		settings += "SET LOCAL work_mem = '64MB';" + more
+		settings += roomToSort + more
 	case q.sel.KeysOnly:
 		return "", "", fmt.Errorf("a selection of %s has KeysOnly but no Keys", q.table.Name)
 	case q.sel.Range.Storage != "" && q.sel.Range.Where.SQL != "":

@@ -56,9 +56,8 @@ func (t *transaction) readBatches(ctx context.Context, width int, sql string, ar
 ) error {
 	rows := engine.NewRows(width)
 	var row []engine.Value
-	var buffer []byte
 	err := t.scan(ctx, sql, args, func(cells []driver.Value) (err error) {
-		if row, buffer, err = decode(row[:0], buffer[:0], cells); err != nil {
+		if row, err = decode(row[:0], cells); err != nil {
 			return err
 		}
 		if rows.Append(row...); !rows.Full() {

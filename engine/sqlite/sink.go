@@ -19,8 +19,9 @@ var (
 	_ engine.Builder    = (*sinkTx)(nil)
 )
 
-// writerCacheKiB is the writer's page cache, and the memory that sorting an index takes.
-const writerCacheKiB = 16 << 10
+// writerCacheKiB is the writer's page cache, and the memory that sorting an index takes. The driver allocates twice
+// as much for each.
+const writerCacheKiB = 8 << 10
 
 // sinkTx is an engine.SinkTx, Merger and Builder.
 type sinkTx struct {

@@ -38,7 +38,8 @@ func (e *Engine) Snapshot(ctx context.Context, readers int) (engine.Snapshot, er
 		return nil, err
 	}
 	// With mode=ro the last connection to close would leave the files of the WAL behind.
-	private := connector{e.db.Driver(), dsn(path, "mode=rw&_pragma=query_only(1)")}
+	// A scan reads each page once, so a small cache serves as well, and stays in the processor's own.
+	private := connector{e.db.Driver(), dsn(path, "mode=rw&_pragma=query_only(1)&_pragma=cache_size(-256)")}
 	if e.unborn() {
 		private.dsn = blankDSN
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"unsafe"
 	"sync/atomic"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -99,11 +100,10 @@ func (t *transaction) run(ctx context.Context, statements ...string) error {
 
 func (t *transaction) Query(ctx context.Context, each func([]engine.Value) error, sql string, args ...any) error {
 	var row []engine.Value
-	var buffer []byte
 	// The driver would give only the rows of the last statement.
 	for _, statement := range statements(sql) {
 		err := t.scan(ctx, statement, args, func(cells []driver.Value) (err error) {
-			if row, buffer, err = decode(row[:0], buffer[:0], cells); err != nil {
+			if row, err = decode(row[:0], cells); err != nil {
 				return err
 			}
 			return each(row)
@@ -166,8 +166,8 @@ func withoutDates(sql string, rows cursor) string {
 		sqltext.Vars{"names": strings.Join(names, ", "), "values": strings.Join(names, ", +"), "query": sql})
 }
 
-// decode appends the driver's values to row. Their text goes into buffer.
-func decode(row []engine.Value, buffer []byte, cells []driver.Value) ([]engine.Value, []byte, error) {
+// decode appends the driver's values to row.
+func decode(row []engine.Value, cells []driver.Value) ([]engine.Value, error) {
 	for _, cell := range cells {
 		var value engine.Value
 		switch cell := cell.(type) {
@@ -179,16 +179,15 @@ func decode(row []engine.Value, buffer []byte, cells []driver.Value) ([]engine.V
 		case []byte:
 			value = engine.BlobValue(cell)
 		case string:
-			start := len(buffer)
-			buffer = append(buffer, cell...)
-			value = engine.TextValue(buffer[start:len(buffer):len(buffer)])
+			// The driver made the string for this row alone, so it needs no copy.
+			value = engine.TextValue(unsafe.Slice(unsafe.StringData(cell), len(cell)))
 		default:
-			return nil, nil, fmt.Errorf("the driver turned a value into a %T, which loses its spelling: "+
+			return nil, fmt.Errorf("the driver turned a value into a %T, which loses its spelling: "+
 				"use a pool without the option _texttotime", cell)
 		}
 		row = append(row, value)
 	}
-	return row, buffer, nil
+	return row, nil
 }
 
 // scalar is the first value of a query's last row, or NULL.

@@ -2,9 +2,14 @@ package cli
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/spf13/cobra"
 )
+
+// collectorSlack is added to the heap, untouched. A load keeps about 5 MB alive while SQLite's driver allocates for
+// every value, so the collector would otherwise run thirty times a second.
+const collectorSlack = 12 << 20
 
 func (a *app) loadCommand() *cobra.Command {
 	var o options
@@ -19,6 +24,7 @@ Run again, it carries on where it was interrupted, or does nothing.`,
     --table orders --table 'sales.*' --where "orders=region = 'EU'"`,
 		RunE: a.withRelays(&o, func(ctx context.Context, all relays) error {
 			defer all.summarize()
+			defer runtime.KeepAlive(make([]byte, collectorSlack))
 			return all.each(func(r *relay) error { return r.Load(ctx) })
 		}, d.coordinate),
 	}
