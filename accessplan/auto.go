@@ -28,6 +28,8 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 		return RangeScan(), "the table has no readable rowid and no key with an index, so it cannot be divided", nil
 	case t.Dialect == engine.SQLite && t.RowID == "":
 		return Index(), "the table has no readable rowid, and its key is indexed", nil
+	case slices.ContainsFunc(leaves, leaf.outgrowsPages) && len(Index().over(t)) > 0:
+		return Index(), "its values are so large that whole pages would make too few chunks", nil
 	}
 	if column := indexedIn(t, p.Delimitations...); column != "" {
 		return Index(column), fmt.Sprintf("every delimitation uses %s, whose index spares each a whole scan", column), nil

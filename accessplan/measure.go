@@ -19,8 +19,12 @@ const (
 type leaf struct {
 	partition   engine.Name // zero for the table itself
 	rows, bytes int64
+	pages       int64 // on PostgreSQL, without TOAST
 	chunkRows   int64
 }
+
+// outgrowsPages reports whether the rows of one page are several chunks' worth, by the values that they keep elsewhere.
+func (l leaf) outgrowsPages() bool { return l.pages > 0 && l.bytes/l.pages > 2*leastChunkBytes }
 
 func (l leaf) fits() bool     { return l.rows <= l.chunkRows }
 func (l leaf) width() float64 { return float64(l.bytes) / float64(max(l.rows, 1)) }

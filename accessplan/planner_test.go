@@ -335,3 +335,13 @@ func TestLargeSQLiteTableIsSampledOnlyWhereItsRowIDsAreDense(t *testing.T) {
 		db.Exec(t, `DELETE FROM t WHERE first < -500`)
 	}
 }
+
+func TestAutoDividesOnePageOfLargeValues(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	db.Exec(t, `CREATE TABLE t (id integer PRIMARY KEY, body text); ALTER TABLE t ALTER body SET STORAGE EXTERNAL;
+		INSERT INTO t SELECT n, repeat('x', 500000) FROM generate_series(1, 24) n`)
+	plan := planOf(t, db, "t", accessplan.AccessPlanner{})
+	require.Equal(t, "index", plan.ReadingType)
+	require.GreaterOrEqual(t, len(plan.Chunks), 3)
+}

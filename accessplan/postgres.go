@@ -50,7 +50,7 @@ func measurePostgres(ctx context.Context, source engine.Source, t *engine.Table)
 		return tx.Query(ctx, func(row []engine.Value) error {
 			r := requests[len(leaves)]
 			exists, pages, density, counted := row[0].Bool(), row[1].Int(), row[3], row[4]
-			l := leaf{partition: r.Partition, bytes: row[2].Int()}
+			l := leaf{partition: r.Partition, bytes: row[2].Int(), pages: pages}
 			switch {
 			case !exists:
 				return fmt.Errorf("%s: %w", r.Relation(), engine.ErrNotFound)
