@@ -18,6 +18,21 @@ func ourCapture(t *trial, source *database) func(int) {
 	}
 }
 
+// floorCapture gives pgbench's tables a statement trigger with a fixed body. It captures nothing, and shows what any
+// trigger costs.
+func floorCapture(body string) capturer {
+	return func(t *trial, source *database) func(int) {
+		t.exec(source, `
+			CREATE TABLE log (xid xid8 DEFAULT pg_current_xact_id(), key text);
+			CREATE INDEX ON log (xid);
+			CREATE FUNCTION floor_capture() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN `+body+` RETURN NULL; END $$`)
+		for _, table := range []string{"accounts", "branches", "tellers", "history"} {
+			t.exec(source, `CREATE TRIGGER capture AFTER INSERT OR UPDATE ON pgbench_`+table+` EXECUTE FUNCTION floor_capture()`)
+		}
+		return func(int) {}
+	}
+}
+
 // bucardoCapture has Bucardo install its triggers on the table counters. Its daemon never runs.
 func bucardoCapture(t *trial, source *database) func(int) {
 	t.need("bucardo")

@@ -20,6 +20,8 @@ type row struct {
 	peers      []peer
 	// once is for a row too long to repeat.
 	once bool
+	// warmUp adds a run that does not count: a new server's first large load also makes its WAL files.
+	warmUp bool
 }
 
 // A contest is one run of one contender: it prepares, measures, and checks the outcome.
@@ -104,6 +106,11 @@ func (b *bench) play(ctx context.Context, r row) outcome {
 	scores := make(outcome, len(contenders))
 	for i := range scores {
 		scores[i] = &score{values: map[figure][]float64{}}
+	}
+	if r.warmUp && b.runs > 1 {
+		fmt.Fprintf(b.log, "%s, warming up:", r.name)
+		scores[0].err = b.try(ctx, "", func(t *trial) { t.score = &score{values: map[figure][]float64{}}; r.ours(t) })
+		fmt.Fprintln(b.log)
 	}
 	for round := 0; round < b.runs && (round == 0 || !r.once); round++ {
 		for i := range contenders {

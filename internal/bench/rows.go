@@ -19,7 +19,7 @@ func mainRows() []row {
 	big, medium, file, small := orders(5_000_000), orders(2_000_000), sqliteOrders(2_000_000), manyTables(500, 1000)
 	const builtIn = "built-in logical replication"
 	return []row{
-		{name: "load", work: "Load 5M orders, PostgreSQL to PostgreSQL", ours: load(big, pg), peers: []peer{
+		{name: "load", work: "Load 5M orders, PostgreSQL to PostgreSQL", ours: load(big, pg), warmUp: true, peers: []peer{
 			{"pgcopydb", loadWith("pgcopydb", pgcopydb, big, pg), 2, 2.7},
 			{"binary `psql | psql`", loadWith("psql", binaryPipe, big, pg), 1, 0},
 			{"`pg_dump | psql`", loadWith("pg_dump", pgDump, big, pg), 0, 0},
@@ -52,7 +52,11 @@ func mainRows() []row {
 		{name: "capture-update", work: "Capture, in one-row updates", ours: captureCost(updateCounters, ourCapture),
 			peers: []peer{{"Bucardo", captureCost(updateCounters, bucardoCapture), 0, 1}}},
 		{name: "capture-pgbench", work: "Capture, in pgbench", ours: pgbenchRate(ourCapture),
-			peers: []peer{{"no capture", pgbenchRate(noCapture), 0.88, 0}}},
+			peers: []peer{
+				{"no capture", pgbenchRate(noCapture), 0.88, 0},
+				{"a trigger that does nothing", pgbenchRate(floorCapture("")), 0, 0},
+				{"a trigger that logs a constant", pgbenchRate(floorCapture("INSERT INTO log (key) VALUES ('1');")), 0, 0},
+			}},
 
 		{name: "delay", work: "Follow 1,000 pgbench transactions/s", ours: delayUnderLoad(ourFollower),
 			peers: []peer{{builtIn, delayUnderLoad(builtInFollower), 0, 0}}},
