@@ -47,7 +47,7 @@ func (t *Target) Stop(ctx context.Context, options StopOptions) error {
 		source, info.Label = nil, "the source"
 	}
 
-	s := &store{destination: d, owner: owner{Source: info.ID, Name: t.config.Name}, source: info}
+	s := &store{destination: d, owner: owner{Source: info.ID, Name: t.config.Name}, source: info, parsed: &t.parsed}
 	if d.dialect != "" {
 		t.label.Store(new(d.info.Label))
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tablerelay/tablerelay/engine"
 )
@@ -22,7 +23,12 @@ type store struct {
 	*destination
 	owner  owner
 	source engine.Info
+	parsed *parsedRecords
 }
+
+// parsedRecords has the records of the latest reading by their stored text, so that readings share those which have
+// not changed. A thousand take 7 MB.
+type parsedRecords = atomic.Pointer[map[string]*record]
 
 // openStore identifies both ends. name is the replication's, or its consumer's.
 func openStore(ctx context.Context, source engine.Source, sink engine.Sink, name string) (*store, error) {
@@ -38,7 +44,7 @@ func openStore(ctx context.Context, source engine.Source, sink engine.Sink, name
 		return nil, err
 	}
 	name, _, _ = strings.Cut(cmp.Or(name, DefaultName), consumerSeparator)
-	return &store{destination: d, owner: owner{Source: info.ID, Name: name}, source: info}, nil
+	return &store{destination: d, owner: owner{Source: info.ID, Name: name}, source: info, parsed: new(parsedRecords)}, nil
 }
 
 func (s *store) tableError(table engine.Name, err error) error {
@@ -50,10 +56,9 @@ func (s *store) tableError(table engine.Name, err error) error {
 
 // state is what a store held at one moment, or just after: records may be newer than the head's Revision.
 type state struct {
-	head   head
-	own    []*record // in order of name
-	all    map[string]*record
-	parsed map[string]*record // by stored text
+	head head
+	own  []*record // in order of name
+	all  map[string]*record
 }
 
 func (s *store) head(ctx context.Context) (h head, err error) {
@@ -65,36 +70,36 @@ func (s *store) head(ctx context.Context) (h head, err error) {
 	return h, err
 }
 
-// read returns the present state. It reuses what has not changed since the previous one, which may be nil.
+// read returns the present state. Given the previous one, it reads no record unless some have changed.
 func (s *store) read(ctx context.Context, previous *state) (*state, error) {
 	h, err := s.head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if previous == nil {
-		previous = &state{}
-	} else if previous.head.Revision == h.Revision {
-		return &state{h, previous.own, previous.all, previous.parsed}, nil
+	if previous != nil && previous.head.Revision == h.Revision {
+		return &state{h, previous.own, previous.all}, nil
 	}
 
 	stored, err := s.Checkpoints(ctx, recordPrefix)
 	if err != nil {
 		return nil, err
 	}
-	st := &state{head: h, all: map[string]*record{}, parsed: map[string]*record{}}
+	st := &state{head: h, all: map[string]*record{}}
+	known, parsed := *cmp.Or(s.parsed.Load(), new(map[string]*record)), map[string]*record{}
 	for _, checkpoint := range stored {
-		r := previous.parsed[checkpoint.Value]
+		r := known[checkpoint.Value]
 		if r == nil {
 			r = new(record)
 			if err := decode(checkpoint.Value, r); err != nil {
 				return nil, err
 			}
 		}
-		st.all[checkpoint.Key], st.parsed[checkpoint.Value] = r, r
+		st.all[checkpoint.Key], parsed[checkpoint.Value] = r, r
 		if s.owns(r) {
 			st.own = append(st.own, r)
 		}
 	}
+	s.parsed.Store(&parsed)
 	slices.SortFunc(st.own, func(a, b *record) int { return cmp.Compare(a.Source.Name.String(), b.Source.Name.String()) })
 	return st, nil
 }

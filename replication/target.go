@@ -20,6 +20,7 @@ type Target struct {
 	config Config
 	number int
 	label  atomic.Pointer[string]
+	parsed parsedRecords
 	// leading is the lock of a sink that has none of its own.
 	leading atomic.Bool
 
@@ -52,6 +53,7 @@ func (t *Target) open(ctx context.Context) (*store, *state, error) {
 	if s.dialect != "" {
 		t.label.Store(new(s.info.Label))
 	}
+	s.parsed = &t.parsed
 	st, err := s.read(ctx, nil)
 	return s, st, err
 }

@@ -69,6 +69,7 @@ func (t *Target) follow(ctx context.Context, e *enrolment) error {
 	defer t.lanes.Store(nil)
 
 	k.startLoad(ctx, e.plans, t.config.Replace)
+	e.plans = nil // or their descriptions would stay in memory for good
 	var backoff retry.Backoff
 	for faults := 0; ; {
 		stopped, err := k.turn(ctx)

@@ -2,6 +2,7 @@ package trigger
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -57,7 +58,7 @@ type postgresSurvey struct {
 	Used, Shared bool
 	InTree       bool
 	Pinned       engine.Key // the key under its present names; empty without the pin
-	Body         string     // of the trigger function
+	Body         string     // the trigger function's, as its SHA-256 in hex
 	// Unentitled is the owner of a partitioned table if it may not execute the function, and so add no partition.
 	Unentitled string
 }
@@ -80,7 +81,7 @@ const (
 			FROM unnest((
 				SELECT g.tgattr::smallint[] FROM pg_trigger g
 				WHERE g.tgrelid = c.oid AND g.tgname = ('tablerelay_' || k.lane || '_pin')::name)) pinned(attnum)),
-		'body', f.prosrc,
+		'body', encode(sha256(convert_to(f.prosrc, 'UTF8')), 'hex'),
 		'unentitled', CASE WHEN c.relkind = 'p' AND has_function_privilege(c.relowner, f.oid, 'EXECUTE') IS NOT TRUE
 			THEN pg_get_userbyid(c.relowner) END)`
 )
@@ -144,7 +145,7 @@ func (t *postgresTable) site(l *Log, described *engine.Table) (site, error) {
 	}
 	rebuild := t.Lane == 0 || t.fault() != "" || !slices.Equal(s.key, described.Key)
 	unwatched := slices.ContainsFunc(t.Leaves, func(leaf leafMark) bool { return leaf.Truncate == "" })
-	if rebuild || unwatched || t.Survey.Unentitled != "" || t.Survey.Body != function.body() {
+	if rebuild || unwatched || t.Survey.Unentitled != "" || t.Survey.Body != fmt.Sprintf("%x", sha256.Sum256([]byte(function.body()))) {
 		s.mend = func(ctx context.Context, tx engine.Tx) (int, error) { return t.mend(ctx, tx, function, rebuild) }
 	}
 	return s, nil

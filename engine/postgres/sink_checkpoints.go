@@ -95,7 +95,7 @@ func (e *Engine) prepareSink(ctx context.Context) error {
 func (e *Engine) Checkpoints(ctx context.Context, prefix string) ([]engine.Checkpoint, error) {
 	var rows [][]string
 	err := e.QueryAlone(ctx, func(row []engine.Value) error {
-		rows = append(rows, []string{row[0].String(), row[1].String(), row[2].String()})
+		rows = append(rows, []string{string(row[0].Bytes()), string(row[1].Bytes()), row[2].String()})
 		return nil
 	}, sinkSettings+";"+byPrefixSQL(prefix))
 	checkpoints, err := e.checkpointsOf(rows, err)
