@@ -24,6 +24,8 @@ const (
 	patience = 2 * time.Minute
 	// mostYields outlasts a long series of migrations, yet ends work that never gets its turn.
 	mostYields = 100
+	// mostPasses leaves room for slices to shrink and for a few rewrites, yet ends a run whose rows never stay put.
+	mostPasses = 10
 )
 
 // Compressor folds the old rows of one table. It is safe for concurrent use, though only one run at a time works on

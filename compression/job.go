@@ -31,6 +31,8 @@ type folder interface {
 // errStaleSlices says that the table must be measured and swept afresh: its slices are too large, or its rows have moved.
 var errStaleSlices = errors.New("the table must be cut into slices afresh")
 
+var errRestless = errors.New("old rows were truncated or rewritten during every pass over the table; try again at a quieter time")
+
 type change struct{ removed, added int64 }
 
 // job is a run at work.
@@ -122,21 +124,34 @@ func (j *job) step(ctx context.Context, state State, work func(engine.Tx, *recor
 	return err
 }
 
+// untilFresh repeats a pass over the table for as long as its slices go stale, within reason.
+func (j *job) untilFresh(ctx context.Context, pass func(context.Context) error) error {
+	for range mostPasses {
+		if err := pass(ctx); !errors.Is(err, errStaleSlices) {
+			return err
+		}
+		if _, err := j.measure(ctx); err != nil {
+			return err
+		}
+	}
+	return errRestless
+}
+
 // collapse folds slice after slice, and ends the run. Folding a slice again changes nothing, so a run that was cut
 // short needs to remember no position, and a commit whose answer was lost can be repeated.
 func (j *job) collapse(ctx context.Context) error {
-	var after Size
-	for again := true; again; {
-		err := j.index(ctx)
-		if err == nil {
-			err = j.sweep(ctx, func(slice string) error { return j.foldSlice(ctx, slice) })
-		}
-		if again = errors.Is(err, errStaleSlices); err != nil && !again {
+	err := j.untilFresh(ctx, func(ctx context.Context) error {
+		if err := j.index(ctx); err != nil {
 			return err
 		}
-		if after, err = j.measure(ctx); err != nil {
-			return err
-		}
+		return j.sweep(ctx, func(slice string) error { return j.foldSlice(ctx, slice) })
+	})
+	if err != nil {
+		return err
+	}
+	after, err := j.measure(ctx)
+	if err != nil {
+		return err
 	}
 	if j.run.Ledger {
 		if err := drain(ctx, j.db, &j.run, journalTable); err != nil {

@@ -163,13 +163,7 @@ func (j *job) writeJournal(ctx context.Context) error {
 	if _, err := j.predict(ctx); err != nil {
 		return err
 	}
-	err := j.listAfresh(ctx)
-	for errors.Is(err, errStaleSlices) {
-		if _, err = j.measure(ctx); err == nil {
-			err = j.listAfresh(ctx)
-		}
-	}
-	if err != nil {
+	if err := j.untilFresh(ctx, j.listAfresh); err != nil {
 		return err
 	}
 	run, err := amend(ctx, j.db, j.run.ID, func(_ engine.Tx, run *record) error {

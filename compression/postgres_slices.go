@@ -16,8 +16,9 @@ const (
 
 	postgresMeasure = `
 SET LOCAL jit = off;
-SELECT count(*), coalesce(sum({bytes}), 0)::bigint, count(*) FILTER (WHERE {old}), count(*) FILTER (WHERE {marked} AND {old})
-FROM {rows} t`
+SELECT count(*), coalesce(sum({bytes}), 0)::bigint, count(*) FILTER (WHERE {old}), count(*) FILTER (WHERE {marked} AND {old}),
+  pg_relation_filenode(t.tableoid)::text
+FROM {rows} t GROUP BY t.tableoid`
 
 	postgresFiles = `SELECT pg_relation_filenode(id)::text FROM ` + postgresTree + ` tree(id)`
 
@@ -39,7 +40,7 @@ ALTER TABLE {directory} ADD PRIMARY KEY (hash)`
 // census is what measuring found out about the table.
 type census struct {
 	rows, old, marked int64
-	files             []string // a rewrite replaces them, and moves the rows
+	files             []string // of the partitions with old rows; a rewrite replaces them, and moves the rows
 }
 
 // scan reads the table at READ COMMITTED. A snapshot from before it waited for a migration's lock would see the
@@ -50,14 +51,18 @@ func (f *postgresFolder) scan(ctx context.Context, work func(engine.Tx) error) e
 
 func (f *postgresFolder) measure(ctx context.Context) (size Size, err error) {
 	err = f.scan(ctx, func(tx engine.Tx) error {
-		row, err := engine.QueryRow(ctx, tx, fill(postgresMeasure, f.vars))
-		if err != nil {
-			return err
-		}
-		size = Size{Rows: row[0].Int(), Bytes: row[1].Int()}
-		f.census = census{rows: size.Rows, old: row[2].Int(), marked: row[3].Int()}
-		f.census.files, err = texts(ctx, tx, postgresFiles, f.table.Name.SQL())
-		return err
+		size, f.census = Size{}, census{}
+		return tx.Query(ctx, func(leaf []engine.Value) error {
+			size.Rows += leaf[0].Int()
+			size.Bytes += leaf[1].Int()
+			f.census.rows = size.Rows
+			f.census.old += leaf[2].Int()
+			f.census.marked += leaf[3].Int()
+			if leaf[2].Int() > 0 {
+				f.census.files = append(f.census.files, leaf[4].String())
+			}
+			return nil
+		}, fill(postgresMeasure, f.vars))
 	})
 	// A first run need not look for rows that earlier ones folded.
 	f.vars["any marked"] = fmt.Sprint(f.census.marked > 0)

@@ -173,6 +173,38 @@ func TestRewriteBetweenSlicesMissesAndRepeatsNoRow(t *testing.T) {
 	}
 }
 
+func TestPartitionThatIsTruncatedAllTheTimeLetsARunEnd(t *testing.T) {
+	for name, c := range map[string]struct{ at, failure string }{
+		"new rows": {"2025-01-01", ""},
+		"old rows": {"2020-01-01", "during every pass"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			db := dbtest.Postgres(t)
+			db.Exec(t, `CREATE TABLE t (d integer, k integer, at date) PARTITION BY LIST (d);
+				CREATE TABLE history PARTITION OF t FOR VALUES IN (1); CREATE TABLE staging PARTITION OF t DEFAULT;
+				INSERT INTO t SELECT 1, 1, '2020-01-01' FROM generate_series(1, 9)`)
+			refill := `TRUNCATE staging; INSERT INTO t VALUES (2, 1, '` + c.at + `')`
+			db.Exec(t, refill)
+			config := small()
+			config.SliceRows = 1
+			source := hooked{db.Engine, func(sql string) error {
+				if sql == "committed" {
+					db.Exec(t, refill)
+				}
+				return nil
+			}}
+			_, err := compressor(t, source, config).Run(t.Context())
+			if c.failure != "" {
+				require.ErrorContains(t, err, c.failure)
+				err = runError(t, db, config)
+			}
+			require.NoError(t, err)
+			assert.Equal(t, []string{"1|9", "2|1"}, db.Strings(t, "SELECT d, k FROM t ORDER BY d"))
+		})
+	}
+}
+
 func TestScanForAFewOldRowsGivesWayAndIsCutUp(t *testing.T) {
 	t.Parallel()
 	db := dbtest.Postgres(t)
