@@ -86,3 +86,25 @@ func TestPanicOfASinkLosesNoChangeAndNoConnection(t *testing.T) {
 		require.Equal(t, []any{int64(2), int64(3), int64(9)}, ids)
 	})
 }
+
+func TestReplicatorOutlivesAPanicInABatch(t *testing.T) {
+	t.Parallel()
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		ctx := bounded(t)
+		makeOrders(t, source, 3)
+		require.NoError(t, between(t, source, target, replication.Config{}).Once(ctx))
+		source.Exec(t, `UPDATE orders SET id = 9 WHERE id = 1`)
+		var merges atomic.Int64
+		sink := enginetest.Inject(target.Engine, enginetest.Hooks{After: func(_ context.Context, call enginetest.Call) error {
+			if call.Op == enginetest.OpMerge && merges.Add(1) == 1 {
+				panic("the sink is broken")
+			}
+			return nil
+		}})
+		r := newReplicator(t, source.Engine, sink, replication.Config{})
+		replicate(t, r)
+		eventually(t, "the batch is tried again", func() bool { return merges.Load() > 1 })
+		require.NoError(t, r.Wait(ctx))
+		dbtest.RequireEqual(t, source, target)
+	})
+}

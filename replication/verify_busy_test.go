@@ -87,6 +87,28 @@ func TestVerifyWithoutWALLooksUpAnyKey(t *testing.T) {
 	dbtest.RequireEqual(t, source, target)
 }
 
+func TestVerifyWithoutWALBesideAPoolOfOne(t *testing.T) {
+	t.Parallel()
+	single := func(t testing.TB) *dbtest.DB {
+		db := dbtest.Postgres(t)
+		db.Engine = dbtest.Open(t, withParameter(db.URL, "pool_max_conns=1")).Engine
+		return db
+	}
+	for name, open := range map[string][2]func(testing.TB) *dbtest.DB{"source": {journalled, single}, "target": {single, journalled}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			source, target := open[0](t), open[1](t)
+			source.Exec(t, `CREATE TABLE days (day date, price numeric(9,2), n integer, PRIMARY KEY (day, price));
+				INSERT INTO days VALUES ('2024-01-01', 1.5, 1), ('2024-01-02', 2, 1), ('2024-01-03', 2.25, 1)`)
+			r := between(t, source, target, replication.Config{})
+			require.NoError(t, r.Once(bounded(t)))
+			target.Exec(t, `UPDATE days SET n = 2 WHERE price = 1.5; UPDATE days SET day = '2024-02-02' WHERE price = 2`)
+			table := verify(t, r, repairing).Tables[0]
+			assert.Equal(t, []int64{1, 1, 1, 0}, []int64{table.Missing, table.Extra, table.Different, table.Remaining})
+		})
+	}
+}
+
 func TestVerifyNeverWaitsWhileItHoldsWriters(t *testing.T) {
 	t.Parallel()
 	source, target := journalled(t), dbtest.SQLite(t)
