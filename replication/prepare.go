@@ -11,6 +11,7 @@ import (
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/queue"
+	"github.com/tablerelay/tablerelay/trigger"
 )
 
 const (
@@ -263,11 +264,20 @@ func (t *tableLoad) storeFailure(ctx context.Context, e *edit) error {
 			Phase: phaseDue, Unplaced: true,
 		}
 	}
+	if r != nil && t.Log != nil && t.supersedes(r) {
+		// Left as it is, the old copy would pass for a finished one at the cutover.
+		r.Phase, r.Capture, r.Unfinished, r.Unplaced = phaseDue, trigger.Captured{}, false, r.Unplaced || !t.Replace
+	}
 	if err == nil && r != nil && r.Phase == phaseDue && t.owns(r) {
 		r.fail(&e.head, t.outcome)
 		e.put(r)
 	}
 	return err
+}
+
+// supersedes reports whether a record is the finished copy of this table that the survey found.
+func (t *tableLoad) supersedes(r *record) bool {
+	return t.prior == nil && t.former != nil && r.released() && r.Load == t.former.Load && r.Source.Name == t.rec.Source.Name
 }
 
 func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) error {
@@ -296,7 +306,7 @@ func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) er
 	case !rec.Direct:
 		rec.Load.Stage = t.dialect.Own("stage_" + rec.Load.ID)
 		err = e.CreateStage(ctx, rec.target(), rec.Load.Stage)
-	case t.designer == nil && (t.prior != nil || t.Replace):
+	case t.designer == nil && (t.prior != nil && t.prior == t.predecessor() || t.Replace):
 		err = e.Truncate(ctx, rec.Design)
 	}
 	e.put(rec)

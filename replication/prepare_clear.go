@@ -44,6 +44,9 @@ func (r *loadRun) clearSites(ctx context.Context, fresh []*tableLoad) error {
 	}
 	for i, t := range fresh {
 		t.site, t.outcome = sites[i], sites[i].Err
+		if t.rec.Unplaced && t.site.HasRows && !t.Replace { // the survey looked under the table's old name
+			t.outcome = alreadyHoldsRows(t.rec.Design.Name)
+		}
 	}
 	return nil
 }
@@ -83,6 +86,8 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) erro
 		}
 	}
 
+	// Unless the old table is kept, none of this name is ours until the load has begun. A least sink's are always kept.
+	t.rec.Phase, t.rec.Unplaced = phaseDue, t.designer != nil || t.prior != nil && t.prior.Unplaced
 	var err error
 	switch {
 	case old == nil, t.designer == nil, t.site.Existing == nil:
@@ -95,10 +100,9 @@ func (t *tableLoad) clearSite(ctx context.Context, e *edit, replacing bool) erro
 				return err
 			}
 		}
-		t.rec.Created = old.Created
+		t.rec.Created, t.rec.Unplaced = old.Created, false
 		err = alter(ctx, e, t.rec, old, replacing)
 	}
-	t.rec.Phase, t.rec.Unplaced = phaseDue, old == nil && t.prior != nil && t.prior.Unplaced
 	e.put(t.rec)
 	return err
 }

@@ -96,7 +96,7 @@ type record struct {
 	LastError  fault    `json:"lastError,omitzero"`
 	Notes      []string `json:"notes,omitempty"`
 
-	// Unplaced says that its first load could not begin, so a table of its name in the target is not ours.
+	// Unplaced says that its load has yet to get a table, so a table of its name in the target is not ours.
 	Unplaced bool `json:"unplaced,omitempty"`
 	// Created says that we made the table, and so build all its indexes.
 	Created bool `json:"created,omitempty"`

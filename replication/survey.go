@@ -280,13 +280,17 @@ func (t *tableLoad) claim() error {
 		(hasRows || former.Load.Rows == 0):
 		return t.adopt(former)
 	case hasRows:
-		return fmt.Errorf("the target's %s already holds rows: %w", name, ErrUsersTable)
+		return alreadyHoldsRows(name)
 	}
 	if t.site.Volatile && t.Log != nil {
 		return fmt.Errorf("the target's %s is unlogged, so a crash would empty it and leave its place in the log; "+
 			"run there: ALTER TABLE %s SET LOGGED, on each partition if it has any", name, name.SQL())
 	}
 	return cmp.Or(t.site.Err, t.refuseComputed())
+}
+
+func alreadyHoldsRows(name engine.Name) error {
+	return fmt.Errorf("the target's %s already holds rows: %w", name, ErrUsersTable)
 }
 
 // refuseComputed refuses a table of the user's that would put values of its own in the place of the source's.

@@ -7,7 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tablerelay/tablerelay/accessplan"
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/engine/enginetest"
 	"github.com/tablerelay/tablerelay/internal/dbtest"
 	"github.com/tablerelay/tablerelay/replication"
 )
@@ -97,4 +99,63 @@ func TestViewsAndVirtualTablesAreNamedAsLeftOut(t *testing.T) {
 			assert.Equal(t, map[string]string{"shop_view": "left out: it is a view", "shop_more": "left out: it is " + kind}, notes)
 		})
 	})
+}
+
+const addDoubled = doubling + `; ALTER TABLE a ADD doubled integer GENERATED ALWAYS AS (twice(id)) STORED`
+
+// copyOfA copies one small table.
+func copyOfA(t *testing.T, m mode) (r *replication.Replicator, source, target *dbtest.DB) {
+	source, target = dbtest.Postgres(t), dbtest.Postgres(t)
+	source.Exec(t, `CREATE TABLE a (id integer PRIMARY KEY); INSERT INTO a VALUES (1)`)
+	r = between(t, source, target, replication.Config{})
+	require.NoError(t, m.run(r, bounded(t)))
+	return r, source, target
+}
+
+func TestTableMadeByHandAfterAFailedRecreationIsTheUsers(t *testing.T) {
+	t.Parallel()
+	r, source, target := copyOfA(t, loading)
+	source.Exec(t, addDoubled)
+	target.Exec(t, `DROP TABLE a`)
+	require.ErrorContains(t, r.Load(bounded(t)), "twice")
+	target.Exec(t, `CREATE TABLE a (id integer PRIMARY KEY, doubled integer); INSERT INTO a VALUES (7, 7)`)
+	require.ErrorIs(t, r.Load(bounded(t)), replication.ErrUsersTable)
+	assert.Equal(t, []string{"7"}, target.Strings(t, `SELECT id::text FROM a`))
+}
+
+func TestReloadOfARenamedTableSparesTheUsersTableOfItsNewName(t *testing.T) {
+	t.Parallel()
+	r, source, target := copyOfA(t, replicating)
+	require.NoError(t, r.Reload(bounded(t), "a"))
+	source.Exec(t, `ALTER TABLE a RENAME TO b`)
+	target.Exec(t, `DROP TABLE a; CREATE TABLE b (id integer PRIMARY KEY); INSERT INTO b VALUES (7)`)
+	require.ErrorIs(t, r.Once(bounded(t)), replication.ErrUsersTable)
+	assert.Equal(t, []string{"7"}, target.Strings(t, `SELECT id::text FROM b`))
+}
+
+func TestCutoverIsRefusedWhileAnOldCopyCannotBeReplaced(t *testing.T) {
+	t.Parallel()
+	_, source, target := copyOfA(t, loading)
+	source.Exec(t, addDoubled+`; INSERT INTO a VALUES (2); CREATE TABLE b (id integer PRIMARY KEY)`)
+	r := between(t, source, target, replication.Config{Replace: true})
+	require.ErrorContains(t, r.Once(bounded(t)), "twice")
+	require.ErrorContains(t, r.Stop(bounded(t), replication.StopOptions{All: true}), "its load has not finished")
+	assert.Equal(t, replication.Failed, statusOf(t, r, "a").State)
+
+	target.Exec(t, doubling)
+	require.NoError(t, r.Once(bounded(t)))
+	require.NoError(t, r.Stop(bounded(t), replication.StopOptions{All: true}))
+	dbtest.RequireEqual(t, source, target)
+	assert.Empty(t, ownObjects(t, source))
+}
+
+func TestLeastSinkIsNotEmptiedForALoadThatNeverBegan(t *testing.T) {
+	t.Parallel()
+	source, sink := dbtest.Postgres(t), new(enginetest.Recorder)
+	source.Exec(t, `CREATE TABLE a (id integer PRIMARY KEY, unordered json); INSERT INTO a SELECT n, '{}' FROM `+series(10))
+	config := replication.Config{ReadingType: accessplan.Index("unordered").Temporary(), ChunkRows: 2}
+	require.ErrorContains(t, newReplicator(t, source.Engine, sink, config).Load(bounded(t)), "make a temporary index")
+	require.NoError(t, newReplicator(t, source.Engine, sink, replication.Config{}).Load(bounded(t)))
+	assert.Len(t, sink.Rows("public.a"), 10)
+	assert.Empty(t, sink.Calls(enginetest.OpTruncate))
 }
