@@ -235,7 +235,7 @@ func TestWorkersErrorsDriveRecovery(t *testing.T) {
 	}{
 		{engine.ErrRewritten, `DELETE FROM orders WHERE id % 2 = 0; CLUSTER orders USING orders_pkey`},
 		{engine.ErrSnapshotLost, `SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
-			WHERE datname = current_database() AND query LIKE '%pg_export_' || 'snapshot%' AND pid <> pg_backend_pid()`},
+			WHERE datname = current_database() AND query LIKE '%tcp_keepalives%' AND backend_xmin IS NOT NULL AND pid <> pg_backend_pid()`},
 	} {
 		t.Run(c.want.Error(), func(t *testing.T) {
 			t.Parallel()
