@@ -56,7 +56,7 @@ func newCodec(t *engine.Table, column engine.Column, s shape, dialect engine.Dia
 	c.sameType = native && from.Type == column.Type
 	if s.oid == 0 {
 		holds, _ := typeHolds(column.Type, from.Type)
-		c.doubtful = !(native && holds) && (c.inKey || !neverRounds(column.Type))
+		c.doubtful = (!native || !holds) && (c.inKey || !neverRounds(column.Type))
 	}
 	return c
 }
