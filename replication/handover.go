@@ -58,16 +58,19 @@ func handOver(ctx context.Context, s *store, source engine.Source, usable func()
 	if len(records) == 0 {
 		return nil
 	}
-	return s.updateEach(ctx, records, func(_ *edit, r *record) error {
+	err = s.updateEach(ctx, records, func(_ *edit, r *record) error {
 		r.Unfinished = st.awaitsParent(r)
+		r.note(notes[r.key()]...)
+		return nil
+	})
+	for _, r := range records {
 		for _, note := range notes[r.key()] {
 			if !slices.Contains(r.Notes, note) {
-				r.note(note)
 				tell(r, note)
 			}
 		}
-		return nil
-	})
+	}
+	return err
 }
 
 // awaitsParent reports whether a loaded table refers to one whose load failed, and so has yet to get that foreign key.

@@ -214,6 +214,7 @@ var errMarked = errors.New("the chunk is already in the target")
 // writeChunk commits a chunk's rows with its mark. It checks the load's state last, so that a worker which stalls
 // midway holds no lock that another needs.
 func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed, finish func() error) error {
+	t.startClock()
 	var read tally
 	err := t.write(ctx, engine.WriteLazily, func(w writer) error {
 		done, err := t.insert(ctx, w, feed, finish, &read)
@@ -237,7 +238,6 @@ func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed,
 
 // insert writes a chunk's rows, ends their reading, and returns the chunk's mark.
 func (t *tableLoad) insert(ctx context.Context, w writer, feed engine.Feed, finish func() error, read *tally) (mark, error) {
-	t.startClock()
 	into := *t.rec.into()
 	into.Overlapping = t.rec.captured()
 	written, err := w.Insert(ctx, &into, t.rec.convert(counted(feed, read)))

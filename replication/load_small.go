@@ -16,6 +16,7 @@ func (t *tableLoad) small() bool {
 // loadSmall takes a small table from empty to ready.
 func (t *tableLoad) loadSmall(ctx context.Context) error {
 	return t.readChunk(ctx, t.chunks[0], func(feed engine.Feed, finish func() error) error {
+		t.startClock()
 		var read tally
 		var done mark
 		var omitted []string

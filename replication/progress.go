@@ -29,7 +29,8 @@ type Progress struct {
 	Note string
 }
 
-// gauge measures a table's load. The run's reporting mutex guards it.
+// gauge measures a table's load. The run's reporting mutex guards it. That is never taken inside a transaction of
+// the target, for which a caller's Progress may be waiting, as when it calls SetWorkers.
 type gauge struct {
 	began                  time.Time
 	rows, bytes, rowsFound int64
