@@ -107,3 +107,27 @@ func TestLoadSaysWhenATableIsLaterThanTheOthers(t *testing.T) {
 	require.NoError(t, between(t, source, target, config).Load(bounded(t)))
 	assert.Equal(t, []string{failed.Table.Name}, later)
 }
+
+func TestCommitThatOnlySeemsToFailLeavesNoStage(t *testing.T) {
+	t.Parallel()
+	source := dbtest.SQLite(t)
+	makeOrders(t, source, 10)
+	for n, struck := int64(1), true; struck; n++ {
+		target := dbtest.SQLite(t)
+		makeOrders(t, target, 3)
+		var commits atomic.Int64
+		sink := enginetest.Inject(target.Engine, enginetest.Hooks{After: func(_ context.Context, call enginetest.Call) error {
+			if call.Op == enginetest.OpCommit && commits.Add(1) == n {
+				return errors.New("the answer makes no sense")
+			}
+			return nil
+		}})
+		r := newReplicator(t, source.Engine, sink, replication.Config{Replace: true})
+		err := r.Load(bounded(t))
+		if struck = commits.Load() >= n; err != nil {
+			require.NoError(t, r.Load(bounded(t)), "commit %d", n)
+		}
+		dbtest.RequireEqual(t, source, target, "orders")
+		require.Equal(t, []string{"tablerelay_checkpoints"}, ownObjects(t, target), "commit %d", n)
+	}
+}

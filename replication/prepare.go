@@ -282,13 +282,15 @@ func (t *tableLoad) supersedes(r *record) bool {
 
 func (t *tableLoad) begin(ctx context.Context, e *edit, start queue.Position) error {
 	rec, site := t.rec, t.site
-	if t.prior != nil {
-		// A command may have come since the site was cleared.
+	if t.prior != nil || rec.Load.ID != "" {
+		// A command may have come since the site was cleared, or an attempt that seemed to fail may have committed.
 		latest, err := e.hold(ctx, rec.key())
 		if err != nil {
 			return err
 		}
-		if latest != nil {
+		if latest != nil && latest.Phase != phaseDue {
+			return errOvertaken
+		} else if latest != nil {
 			rec.Suspended = latest.Suspended
 		}
 	}
