@@ -283,3 +283,31 @@ func TestTemporaryIndex(t *testing.T) {
 		require.EqualValues(t, 1, source.statements.Load())
 	})
 }
+
+func TestTemporaryIndexGivesWayToAMigration(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	orders(t, db, 1000)
+	table := describe(t, db, "t")
+	planner := accessplan.AccessPlanner{Source: db.Engine, ReadingType: accessplan.Index("c").Temporary(), ChunkRows: 100}
+
+	// The build waits for this writer, which then needs the build's lock.
+	migration, err := db.SQL.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	_, err = migration.ExecContext(t.Context(), `SET LOCAL deadlock_timeout = '5s'; UPDATE t SET c = 1 WHERE id = 1`)
+	require.NoError(t, err)
+	db.Exec(t, `DO $$ BEGIN EXECUTE format('ALTER DATABASE %I SET deadlock_timeout = ''1min''', current_database()); END $$`)
+	prepared := make(chan error, 1)
+	go func() { prepared <- planner.Prepare(t.Context(), table) }()
+	for db.Int(t, `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'virtualxid'`) == 0 {
+		require.Empty(t, prepared)
+	}
+	_, err = migration.ExecContext(t.Context(), `ALTER TABLE t ADD more integer`)
+	require.NoError(t, err)
+	require.NoError(t, migration.Commit())
+	err = <-prepared
+	require.True(t, engine.IsPassing(err), err)
+
+	require.NoError(t, planner.Prepare(t.Context(), table))
+	require.Equal(t, []string{"true"}, db.Strings(t, `SELECT indisvalid::text FROM pg_index WHERE indexrelid::regclass::text LIKE 'tablerelay%'`))
+}

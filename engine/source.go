@@ -23,7 +23,8 @@ const (
 	Write
 	// WriteLazily is Write, but a crash of the server may take back its commit, until a later durable one.
 	WriteLazily
-	// Autocommit is no transaction, for statements that refuse one. Commit and Rollback only release it.
+	// Autocommit is no transaction, for statements that refuse one. Commit and Rollback only release it. On PostgreSQL
+	// its Exec gives way, with a passing fault, to a session that waits for a table's lock.
 	Autocommit
 )
 

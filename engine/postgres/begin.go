@@ -132,6 +132,7 @@ func (t *tx) setSession(ctx context.Context, settings, extra string) error {
 			"SET default_transaction_isolation = 'read committed';" + extra
 	}
 	_, err = t.Exec(ctx, extra)
+	t.autocommitPID = row[0].Int()
 	return err
 }
 

@@ -39,6 +39,17 @@ type lookout struct {
 	stop     func()
 }
 
+// watchIfLong is watch, from the time that the work has lasted a while.
+func (l *lookout) watchIfLong(pid int64, giveWay context.CancelCauseFunc) (unwatch func()) {
+	watching := make(chan func(), 1)
+	timer := time.AfterFunc(watchAfter, func() { watching <- l.watch(pid, giveWay) })
+	return func() {
+		if !timer.Stop() {
+			(<-watching)()
+		}
+	}
+}
+
 // watch calls giveWay if the server process comes to block another, until the returned function is called.
 func (l *lookout) watch(pid int64, giveWay context.CancelCauseFunc) (unwatch func()) {
 	l.mu.Lock()

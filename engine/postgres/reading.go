@@ -159,18 +159,12 @@ func (r *reading) checkGuard(q query) (pid int64) {
 	return pid
 }
 
-// giveWay hands the reading to the lookout once it has lasted a while.
+// giveWay hands the reading to the lookout.
 func (r *reading) giveWay(l *lookout, pid int64) (stop func()) {
 	if l == nil || r.failed {
 		return func() {}
 	}
-	watching := make(chan func(), 1)
-	timer := time.AfterFunc(watchAfter, func() { watching <- l.watch(pid, r.fail) })
-	return func() {
-		if !timer.Stop() {
-			(<-watching)()
-		}
-	}
+	return l.watchIfLong(pid, r.fail)
 }
 
 // interruptWhenUnwanted stops the server's work when the reading is no longer wanted, whatever the reading's own

@@ -12,13 +12,14 @@ import (
 
 // tx speaks through pgconn alone, so that no statement is prepared under a name, whatever the pool's configuration.
 type tx struct {
-	conn     *pgx.Conn
-	settings string   // what Begin set
-	lookout  *lookout // nil in a caller's transaction
-	release  func()   // nil in a caller's transaction
-	reading  bool     // the connection has a reading's answers outstanding, which pgconn does not know
-	ended    bool
-	opening  []engine.Value // the row that the setup of a Read transaction selected, if any
+	conn          *pgx.Conn
+	settings      string   // what Begin set
+	lookout       *lookout // nil in a caller's transaction
+	release       func()   // nil in a caller's transaction
+	reading       bool     // the connection has a reading's answers outstanding, which pgconn does not know
+	ended         bool
+	autocommitPID int64          // the server's process, in mode Autocommit
+	opening       []engine.Value // the row that the setup of a Read transaction selected, if any
 }
 
 func (t *tx) usable() error {
@@ -48,6 +49,22 @@ func (t *tx) connection() *pgx.Conn { return t.conn }
 func (t *tx) Dialect() engine.Dialect { return engine.Postgres }
 
 func (t *tx) Exec(ctx context.Context, sql string, args ...any) (int64, error) {
+	if t.autocommitPID == 0 {
+		return t.exec(ctx, sql, args)
+	}
+	// A concurrent index build holds its table and waits for other transactions. A migration that waited for it in
+	// turn could be the deadlock's victim, and would have all writers queued behind it.
+	watched, giveWay := context.WithCancelCause(ctx)
+	defer giveWay(nil)
+	defer t.lookout.watchIfLong(t.autocommitPID, giveWay)()
+	changed, err := t.exec(watched, sql, args)
+	if err != nil && errors.Is(context.Cause(watched), errGaveWay) {
+		err = errGaveWay
+	}
+	return changed, err
+}
+
+func (t *tx) exec(ctx context.Context, sql string, args []any) (int64, error) {
 	var changed, selected int64
 	var writes bool
 	err := t.eachResult(ctx, sql, args, func(*pgconn.ResultReader) error { return nil }, func(tag pgconn.CommandTag) {
