@@ -160,7 +160,9 @@ func (s store) explain(ctx context.Context, err error) error {
 	if err == nil || engine.IsPassing(err) || errors.Is(err, ErrGone) {
 		return err
 	}
-	if exists, lookErr := s.exists(ctx); lookErr == nil && !exists {
+	if exists, lookErr := s.exists(ctx); engine.IsPassing(lookErr) {
+		return lookErr
+	} else if lookErr == nil && !exists {
 		return ErrGone
 	}
 	return err

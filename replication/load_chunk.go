@@ -225,7 +225,10 @@ func (t *tableLoad) writeChunk(ctx context.Context, chunk int, feed engine.Feed,
 	})
 	if err != nil {
 		// An earlier try may have committed after all, and its rows be the cause of this error.
-		if done, _ := t.isMarked(ctx, chunk); !done {
+		if done, lookErr := t.isMarked(ctx, chunk); !done {
+			if engine.IsPassing(lookErr) {
+				err = lookErr
+			}
 			if engine.IsPassing(err) && !t.repeatable() {
 				return restart{"a chunk failed, and the target can neither take it back nor tell its rows apart: " + err.Error()}
 			}

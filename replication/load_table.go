@@ -262,7 +262,7 @@ func (t *tableLoad) recover(ctx context.Context, err error) error {
 		t.doneReading()
 		return err
 	case errors.As(err, &again):
-	case errors.Is(err, engine.ErrRewritten), errors.Is(err, queue.ErrGone), t.reshaped(ctx):
+	case errors.Is(err, engine.ErrRewritten), errors.Is(err, queue.ErrGone), !engine.IsPassing(err) && t.reshaped(ctx):
 		t.outdated.Store(true)
 		again.why = err.Error()
 	case errors.Is(err, engine.ErrMisfit) && t.rec.canWiden():
@@ -313,7 +313,7 @@ func (t *tableLoad) fail(ctx context.Context, cause error) error {
 
 // reshaped reports whether the source table is no longer as the load knows it, which explains any error.
 func (t *tableLoad) reshaped(ctx context.Context) (reshaped bool) {
-	_ = engine.Transact(ctx, t.Source, engine.Read, func(tx engine.Tx) error { // unanswered, the error stands as it is
+	look := func(tx engine.Tx) error {
 		name := t.rec.Source.Name
 		if t.rec.captured() {
 			captured, err := trigger.Inspect(ctx, tx, []int{t.rec.Capture.Lane})
@@ -325,6 +325,8 @@ func (t *tableLoad) reshaped(ctx context.Context) (reshaped bool) {
 		now, err := tx.DescribeAll(ctx, []engine.Name{name})
 		reshaped = err == nil && now[0] != nil && !sameShape(now[0], t.rec.Source)
 		return err
-	})
+	}
+	// If it stays unanswered, the error stands as it is.
+	_ = t.patiently(ctx, func() error { return engine.Transact(ctx, t.Source, engine.Read, look) })
 	return reshaped
 }

@@ -93,7 +93,11 @@ func (p mapper) mapTable(ctx context.Context, table *engine.Table, rules Rules) 
 	}
 	found, err := p.source.Examine(ctx, source, engine.Selection{Columns: m.Reads, Filter: rules.Where})
 	if err != nil {
-		if now, _ := describe(ctx, p.source, []engine.Name{table.Name}); now != nil && now[0] != nil && !sameShape(now[0], table) {
+		// A migration explains any error, so none is final until we know of none.
+		switch now, lookErr := describe(ctx, p.source, []engine.Name{table.Name}); {
+		case engine.IsPassing(lookErr):
+			return nil, lookErr
+		case lookErr == nil && now[0] != nil && !sameShape(now[0], table):
 			return nil, errSourceChanged
 		}
 		return nil, err

@@ -131,3 +131,41 @@ func TestCommitThatOnlySeemsToFailLeavesNoStage(t *testing.T) {
 		require.Equal(t, []string{"tablerelay_checkpoints"}, ownObjects(t, target), "commit %d", n)
 	}
 }
+
+// examinedSource calls before ahead of each examination.
+type examinedSource struct {
+	hookedSource
+	beforeExamining func()
+}
+
+func (s examinedSource) Examine(ctx context.Context, table *engine.Table, sel engine.Selection) (engine.Examination, error) {
+	s.beforeExamining()
+	return s.Engine.Examine(ctx, table, sel)
+}
+
+func TestMigrationIsFoundToExplainAnErrorAfterAnOutage(t *testing.T) {
+	t.Parallel()
+	for _, when := range []string{"examined", "read"} {
+		t.Run(when, func(t *testing.T) {
+			db, target := dbtest.SQLite(t), dbtest.SQLite(t)
+			makeOrders(t, db, 10)
+			var migrated, struck atomic.Bool
+			migrate := func(now string) {
+				if now == when && !migrated.Swap(true) {
+					db.Exec(t, `ALTER TABLE orders DROP COLUMN note`)
+				}
+			}
+			source := examinedSource{hookedSource{db.Engine, func() error {
+				stack := string(debug.Stack())
+				if (strings.Contains(stack, ".mapTable(") || strings.Contains(stack, ".reshaped(")) && !struck.Swap(true) {
+					return errOutage
+				}
+				return nil
+			}}, func() { migrate("examined") }}
+			config := replication.Config{Limits: replication.Limits{Throttle: onCall(1, func() { migrate("read") })}}
+			require.NoError(t, newReplicator(t, source, target.Engine, config).Once(bounded(t)))
+			require.True(t, struck.Load())
+			dbtest.RequireEqual(t, db, target, "orders")
+		})
+	}
+}
