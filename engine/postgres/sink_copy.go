@@ -20,8 +20,10 @@ type destination struct {
 	*sinkTx
 	table *engine.Table
 	// only names the table without its inheritance children, but with its partitions.
-	only   string
-	shapes map[string]shape
+	only string
+	// indexed is false while the table is being loaded.
+	indexed bool
+	shapes  map[string]shape
 	// builtIn has the type of each column whose type is built in, and so has one name under any search path.
 	builtIn map[string]string
 	// extras are the columns that only the target has, and stores.
@@ -40,7 +42,7 @@ LOCK TABLE ONLY {table} IN ROW EXCLUSIVE MODE;
 SELECT * FROM ONLY {table} LIMIT 0;
 SELECT relkind = 'p', relhastriggers OR relhasrules OR relkind = 'p' AND EXISTS (
 	SELECT FROM pg_trigger g WHERE (NOT tgisinternal OR tgfoid = 'pg_catalog.unique_key_recheck'::regproc)
-	AND pg_partition_root(tgrelid) = pg_partition_root(c.oid))
+	AND pg_partition_root(tgrelid) = pg_partition_root(c.oid)), relhasindex
 FROM pg_class c WHERE oid = {oid};
 SELECT attname, attgenerated = '', CASE WHEN atttypid < 16384 THEN format_type(atttypid, atttypmod) END
 FROM pg_attribute WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped`
@@ -70,6 +72,7 @@ func (s *sinkTx) open(ctx context.Context, t *engine.Table) (*destination, error
 	for _, field := range answers[1].fields {
 		d.shapes[field.Name] = wireShape(field.DataTypeOID, field.TypeModifier)
 	}
+	d.indexed = answers[2].rows[0][2] == "t"
 	if answers[2].rows[0][0] == "t" {
 		d.only = t.Name.SQL()
 	}
@@ -168,8 +171,17 @@ func (s *sinkTx) Insert(ctx context.Context, t *engine.Table, rows engine.Feed) 
 	if err != nil {
 		return 0, err
 	}
-	return d.load(ctx, t.Name.SQL(), rows)
+	if d.indexed {
+		return d.load(ctx, t.Name.SQL(), rows)
+	}
+	return d.load(ctx, t.Name.SQL(), rows, "DO "+sqltext.PostgresString(sqltext.Fill(deterAutovacuumSQL, sqltext.Vars{"table": t.Name.SQL()})))
 }
+
+// Autovacuum passes over a table whose lock it cannot get, and of the chunks under way one nearly always has it. It
+// would otherwise read a half-loaded table for nothing, and hold up the key's build for a second.
+const deterAutovacuumSQL = `BEGIN
+	LOCK TABLE ONLY {table} IN SHARE UPDATE EXCLUSIVE MODE NOWAIT;
+EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN END`
 
 // load copies a feed of the written columns into the table or into a likeness of it. The statements in first share
 // the round trip, and run while the feed is starting.
