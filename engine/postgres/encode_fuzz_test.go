@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"fmt"
 	"math/big"
 	"testing"
 	"time"
@@ -37,6 +38,7 @@ func FuzzEncodeMoment(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		m, ok := parseMoment([]byte(text))
 		if want, err := time.Parse(time.RFC3339Nano, text); ok && err == nil {
+			const millenniumUnixDay = 10957
 			require.Equal(t, want.UnixMicro(), (m.day+millenniumUnixDay)*dayMicros+m.micros-m.offset)
 		}
 	})
@@ -53,4 +55,19 @@ func FuzzDesignParsers(f *testing.F) {
 			require.NotEqual(t, engine.Null, v.Class())
 		}
 	})
+}
+
+func TestDatesAreCountedAsTheCalendarDoes(t *testing.T) {
+	millennium := time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+	for day := int64(earliestDay); day < 4_000_000; day += 97 {
+		date, era := millennium.AddDate(0, 0, int(day)), ""
+		year := date.Year()
+		if year < 1 {
+			year, era = 1-year, " BC"
+		}
+		text := fmt.Sprintf("%04d%s%s", year, date.Format("-01-02"), era)
+		if m, ok := parseMoment([]byte(text)); !ok || m.day != day {
+			t.Fatalf("%s is day %d, not %d (read: %t)", text, day, m.day, ok)
+		}
+	}
 }

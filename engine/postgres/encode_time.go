@@ -17,10 +17,10 @@ const (
 	dayMicros    = daySeconds * secondMicros
 
 	// PostgreSQL counts days from 2000-01-01. The rest are the ends of its ranges in that count.
-	millenniumUnixDay = 10957
-	earliestDay       = -2451545
-	endOfTimestamps   = 106751983
-	endOfDates        = 2145031949
+	millenniumFromMarch = 2483590 // that day, as momentScanner.date counts
+	earliestDay         = -2451545
+	endOfTimestamps     = 106751983
+	endOfDates          = 2145031949
 )
 
 // moment is an ISO 8601 date, time of day, or both.
@@ -103,9 +103,11 @@ func (s *momentScanner) date(beforeChrist bool) int64 {
 	if beforeChrist {
 		year = 1 - year
 	}
-	date := time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC)
-	s.failed = s.failed || (day == 0 || day > 28) && date.Day() != int(day)
-	return date.Unix()/daySeconds - millenniumUnixDay
+	s.failed = s.failed || day == 0 || day > 28 && time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC).Day() != int(day)
+
+	// Years are counted from March of 4801 BC, so that none in range is negative and each ends with its leap day.
+	year, month = year+4800-(14-month)/12, (month+9)%12
+	return 365*year + year/4 - year/100 + year/400 + (153*month+2)/5 + day - millenniumFromMarch
 }
 
 func (s *momentScanner) clock(m *moment) {

@@ -9,7 +9,7 @@ import (
 
 // collectorSlack is added to the heap, untouched. A load keeps about 5 MB alive while SQLite's driver allocates for
 // every value, so the collector would otherwise run thirty times a second.
-const collectorSlack = 12 << 20
+const collectorSlack = 20 << 20
 
 func (a *app) loadCommand() *cobra.Command {
 	var o options
