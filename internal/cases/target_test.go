@@ -1,6 +1,8 @@
 package cases
 
 import (
+	"context"
+	"database/sql"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -9,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tablerelay/tablerelay/engine/enginetest"
 	"github.com/tablerelay/tablerelay/internal/dbtest"
 	"github.com/tablerelay/tablerelay/internal/pgtest"
 	"github.com/tablerelay/tablerelay/replication"
@@ -334,4 +337,32 @@ func TestReplacingACopyKeepsRowsThatItsChecksExcuse(t *testing.T) {
 		finish(t, loading, source, target, replication.Config{Replace: true})
 		requireSameCatalog(t, source, target, tableCatalog)
 	}
+}
+
+func TestChunksKeepAutovacuumOffTheTableButWaitForNone(t *testing.T) {
+	t.Parallel()
+	source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+	makeOrders(t, source, 300)
+	var vacuum *sql.Tx
+	var held []int64
+	sink := enginetest.Inject(target.Engine, enginetest.Hooks{After: func(_ context.Context, call enginetest.Call) error {
+		if call.Op == enginetest.OpInsert {
+			if vacuum != nil {
+				assert.NoError(t, vacuum.Rollback())
+			}
+			vacuum, held = nil, append(held, target.Int(t,
+				`SELECT count(*) FROM pg_locks WHERE relation = 'orders'::regclass AND mode = 'ShareUpdateExclusiveLock'
+				AND database = (SELECT oid FROM pg_database WHERE datname = current_database())`))
+		}
+		return nil
+	}})
+	limits := replication.Limits{Workers: 1, Throttle: onCall(1, func() {
+		var err error
+		if vacuum, err = target.SQL.BeginTx(t.Context(), nil); assert.NoError(t, err) {
+			_, err = vacuum.ExecContext(t.Context(), `LOCK orders IN SHARE UPDATE EXCLUSIVE MODE`)
+			assert.NoError(t, err)
+		}
+	})}
+	require.NoError(t, newReplicator(t, source.Engine, sink, replication.Config{ChunkRows: 100, Limits: limits}).Load(bounded(t)))
+	assert.Equal(t, []int64{0, 1, 1}, held)
 }
