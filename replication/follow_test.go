@@ -1,14 +1,21 @@
 package replication_test
 
 import (
+	"context"
 	"strings"
+	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/tablerelay/tablerelay/accessplan"
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/engine/enginetest"
 	"github.com/tablerelay/tablerelay/internal/dbtest"
+	"github.com/tablerelay/tablerelay/queue"
 	"github.com/tablerelay/tablerelay/replication"
+	"github.com/tablerelay/tablerelay/trigger"
 )
 
 // toEach runs a test from a source of one dialect to a target of each.
@@ -262,4 +269,33 @@ func TestGeneratedColumnThatGetsAnotherExpression(t *testing.T) {
 		require.NoError(t, r.Once(ctx))
 		require.Equal(t, []string{"3", "6"}, target.Strings(t, `SELECT g FROM t ORDER BY id`))
 	})
+}
+
+func TestColumnFilledJustBeforeALoadsFirstPositionArrives(t *testing.T) {
+	t.Parallel()
+	for _, reading := range []accessplan.ReadingType{accessplan.RangeScan(), accessplan.ClusterPointer{}} {
+		t.Run(reading.Name(), func(t *testing.T) {
+			t.Parallel()
+			source, target := dbtest.Postgres(t), dbtest.Postgres(t)
+			source.Exec(t, `CREATE TABLE other (id integer PRIMARY KEY)`)
+			require.NoError(t, between(t, source, target, replication.Config{}).Once(bounded(t)))
+			makeOrders(t, source, 10)
+
+			// The table has been described and captured. The others move on, and take its starting position along.
+			log := trigger.Capture{Source: source.Engine}.Log(source.Strings(t, `SELECT name FROM tablerelay.buffer_consumers`)[0])
+			migrate := sync.OnceFunc(func() {
+				source.Exec(t, `ALTER TABLE orders ADD extra integer; UPDATE orders SET extra = id; INSERT INTO other VALUES (1)`)
+				applier := replication.Applier{Source: source.Engine, Sink: target.Engine}
+				assert.NoError(t, queue.Processor{Queue: log, Handler: applier}.Step(bounded(t)))
+			})
+			sink := enginetest.Inject(target.Engine, enginetest.Hooks{Before: func(_ context.Context, call enginetest.Call) error {
+				if call.Op == enginetest.OpCreate {
+					migrate()
+				}
+				return nil
+			}})
+			require.NoError(t, newReplicator(t, source.Engine, sink, replication.Config{ReadingType: reading}).Once(bounded(t)))
+			dbtest.RequireEqual(t, source, target)
+		})
+	}
 }

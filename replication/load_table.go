@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -213,6 +214,9 @@ func (t *tableLoad) fixChunks(ctx context.Context, calculate func(context.Contex
 	if len(t.chunks) == 0 {
 		return errors.New("its plan has no chunks")
 	}
+	if err := t.stillAsCaptured(ctx); err != nil {
+		return err
+	}
 	t.marks = map[int]mark{}
 	defer t.startGauge()
 	if from.Cluster == "" && t.small() {
@@ -221,6 +225,21 @@ func (t *tableLoad) fixChunks(ctx context.Context, calculate func(context.Contex
 	return t.save(ctx, engine.WriteLazily, nil, func(e *edit, r *record) error {
 		t.storeChunks(e, r, from)
 		return nil
+	})
+}
+
+// stillAsCaptured makes sure that the table has not changed between its fingerprint and the position that its load
+// starts from, which may be later. The first batch would follow the change, but lack the writes that came with it.
+func (t *tableLoad) stillAsCaptured(ctx context.Context) error {
+	if !t.rec.captured() {
+		return nil
+	}
+	return engine.Transact(ctx, t.Source, engine.Read, func(tx engine.Tx) error {
+		drifts, err := findDrifts(ctx, tx, []*record{t.rec})
+		if slices.ContainsFunc(drifts, drifted.matters) {
+			return restart{"it was changed as its load began"}
+		}
+		return err
 	})
 }
 

@@ -225,7 +225,8 @@ func (h *head) admit(consumer string, start queue.Position) queue.Position {
 		h.Position = start
 	}
 	h.saw(start)
-	// The head may have moved on, and the log behind it gone. Any position before the chunks are read will do.
+	// The head may have moved on, and the log behind it gone. Any position before the chunks are read will do,
+	// if the table is still as captured then.
 	if start.Before(h.Position) {
 		return h.Position
 	}
