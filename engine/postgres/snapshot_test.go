@@ -55,6 +55,7 @@ func TestUnchanged(t *testing.T) {
 		db.run(change)
 		assert.Equal(t, want, db.unchanged(engine.Selection{}, old.Mark()), change)
 	}
+	db.run(twoRows) // the last change may have deleted one
 	mark := db.snapshot().Mark()
 	assert.True(t, db.unchanged(engine.Selection{Filter: engine.Condition{SQL: "true"}}, mark))
 	assert.False(t, db.unchanged(engine.Selection{Filter: engine.Condition{SQL: "now() IS NOT NULL"}}, mark))
