@@ -93,7 +93,7 @@ func (b *Batch) Check(ctx context.Context, newest Position) error {
 func (b *Batch) Seal(ctx context.Context, since Position) (Position, error) {
 	defer b.Close()
 	c := b.Consumer
-	sealed := Position{Snapshot: b.Position.Snapshot, Token: rand.Text()}
+	sealed := Position{Snapshot: b.Position.Snapshot, Alterations: b.Position.Alterations, Token: rand.Text()}
 	err := c.Buffer.dialect().seal(ctx, c, b.Tx, sealed.Token, func(row []engine.Value) error {
 		if row == nil {
 			return ErrUnknownConsumer

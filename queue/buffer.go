@@ -58,6 +58,8 @@ type dialect interface {
 	literal(text string) string
 
 	hasTable(ctx context.Context, tx engine.Tx, table engine.Name) (bool, error)
+	// alterations reads Position.Alterations.
+	alterations(ctx context.Context, tx engine.Tx) (int64, error)
 	// lockSchema keeps others from creating or dropping our objects until the transaction ends.
 	lockSchema(ctx context.Context, tx engine.Tx) error
 	sharedDDL(b Buffer) string

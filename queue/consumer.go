@@ -90,6 +90,9 @@ func (c Consumer) Begin(ctx context.Context) (*Batch, error) {
 		return nil, c.describe("begin a batch for", err)
 	}
 	s, err := c.readState(ctx, tx)
+	if err == nil {
+		s.Position.Alterations, err = c.Buffer.dialect().alterations(ctx, tx)
+	}
 	if err != nil {
 		tx.Rollback()
 		return nil, c.describe("begin a batch for", c.explain(ctx, err))

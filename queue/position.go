@@ -14,6 +14,10 @@ type Position struct {
 	// Snapshot is a pg_snapshot on PostgreSQL, and the last sequence number on SQLite.
 	Snapshot string `json:"snapshot,omitempty"`
 
+	// Alterations grows, on SQLite, by at least one with each statement that alters, drops or vacuums anything. The
+	// catalog alone cannot show a change that was undone.
+	Alterations int64 `json:"alterations,omitempty"`
+
 	// Serial and Token name the token that was committed after the snapshot; see Batch.Seal. Of two tokens, a
 	// database that has the one with the greater Serial has everything in both snapshots.
 	Serial int64  `json:"serial,omitempty"`
@@ -23,7 +27,7 @@ type Position struct {
 // IsZero reports whether p is no place.
 func (p Position) IsZero() bool { return p.Snapshot == "" }
 
-// Before reports whether q's snapshot is later than p's. Tokens play no part.
+// Before reports whether q's snapshot is later than p's. The other fields play no part.
 func (p Position) Before(q Position) bool {
 	if p.IsZero() || q.IsZero() {
 		return !q.IsZero()

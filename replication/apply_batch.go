@@ -129,7 +129,7 @@ func (a *attempt) chooseTables(ctx context.Context) error {
 // followSchemas looks at the fingerprints of the tables about to be written, and from time to time at all.
 func (a *attempt) followSchemas(ctx context.Context, work []*record) error {
 	began := time.Now()
-	sweep := began.After(a.sweepAt)
+	sweep := began.After(a.sweepAt) || a.altered()
 	if sweep {
 		work = a.tables
 	}
@@ -176,6 +176,12 @@ func (a *attempt) followSchemas(ctx context.Context, work []*record) error {
 	return errProgress
 }
 
+// altered reports whether the source's schema has been altered since the head's position. The head then moves even
+// without rows, so that harmless alterations do not add up to a suspicious number.
+func (a *attempt) altered() bool {
+	return a.batch.Position.Alterations != a.state.head.Position.Alterations
+}
+
 func (a *attempt) fail(ctx context.Context, r *record, cause error) error {
 	err := a.updateEach(ctx, []*record{r}, func(e *edit, r *record) error {
 		r.fail(&e.head, cause)
@@ -207,7 +213,7 @@ func (a *attempt) failSuspects(ctx context.Context, work []*record, cause error)
 
 // shouldMove reports whether a batch without rows for this target is worth storing.
 func (a *attempt) shouldMove(ctx context.Context) (bool, error) {
-	if len(a.reprinted) > 0 {
+	if len(a.reprinted) > 0 || a.altered() {
 		return true, nil
 	}
 	if time.Since(a.movedAt) < idleMoveInterval {

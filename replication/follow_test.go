@@ -134,6 +134,55 @@ func TestSQLiteMigrationsAreFollowed(t *testing.T) {
 	})
 }
 
+func TestSQLiteColumnThatIsReplacedByItsLikeIsFollowed(t *testing.T) {
+	t.Parallel()
+	const drop, add = `ALTER TABLE orders DROP note;`, `ALTER TABLE orders ADD note text;`
+	const fill = `UPDATE orders SET note = 'note ' || id`
+	t.Run("while replicating", func(t *testing.T) {
+		toEach(t, engine.SQLite, func(t *testing.T, source, target *dbtest.DB) {
+			makeOrders(t, source, 5)
+			followSteps(t, source, target, []step{
+				{sql: `BEGIN;` + drop + add + `COMMIT`},
+				{sql: fill},
+				{sql: `BEGIN;` + drop + add + fill + ` WHERE id = 2; COMMIT`},
+			})
+		})
+	})
+	t.Run("between two runs", func(t *testing.T) {
+		toEach(t, engine.SQLite, func(t *testing.T, source, target *dbtest.DB) {
+			makeOrders(t, source, 5)
+			ctx, r := bounded(t), between(t, source, target, replication.Config{})
+			require.NoError(t, r.Once(ctx))
+			source.Exec(t, drop+add)
+			require.EqualValues(t, 1, statusOf(t, r, "orders").Backlog)
+			require.NoError(t, r.Stop(ctx, stopAll))
+			dbtest.RequireEqual(t, source, target)
+		})
+	})
+	t.Run("with a batch in between", func(t *testing.T) {
+		source, target := dbtest.SQLite(t), dbtest.SQLite(t)
+		source.Exec(t, `CREATE TABLE other (id integer PRIMARY KEY)`)
+		makeOrders(t, source, 5)
+		require.NoError(t, between(t, source, target, replication.Config{}).Once(bounded(t)))
+		log := trigger.Capture{Source: source.Engine}.Log(source.Strings(t, `SELECT name FROM tablerelay_buffer_consumers`)[0])
+		p := queue.Processor{Queue: log, Handler: replication.Applier{Source: source.Engine, Sink: target.Engine}.Session()}
+		require.NoError(t, p.Step(bounded(t)))
+		source.Exec(t, drop+`INSERT INTO other VALUES (1)`)
+		require.ErrorIs(t, p.Step(bounded(t)), replication.ErrReloadDue)
+	})
+	for _, reading := range []accessplan.ReadingType{accessplan.Index(), accessplan.ClusterPointer{}} {
+		t.Run("during a load by "+reading.Name(), func(t *testing.T) {
+			toEach(t, engine.SQLite, func(t *testing.T, source, target *dbtest.DB) {
+				makeOrders(t, source, 40)
+				replace := onCall(3, func() { source.Exec(t, drop+add) })
+				config := replication.Config{ReadingType: reading, ChunkRows: 10, Limits: replication.Limits{Workers: 1, Throttle: replace}}
+				require.NoError(t, between(t, source, target, config).Once(bounded(t)))
+				dbtest.RequireEqual(t, source, target)
+			})
+		})
+	}
+}
+
 func TestDroppedColumnStaysOnTheTarget(t *testing.T) {
 	t.Parallel()
 	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {

@@ -103,13 +103,15 @@ func (t *Target) reached(ctx context.Context, g *goal, expectAll bool) (bool, er
 	g.position = cmp.Or(g.position, batch.Position)
 
 	var obstacles []error
-	var behind []*record
+	var behind, altered []*record
 	for _, r := range tables {
 		switch since := r.since(&st.head); {
 		case r.obstacle() != nil:
 			obstacles = append(obstacles, g.store.tableError(r.Source.Name, r.obstacle()))
 		case r.Phase != phaseReplicating, r.owed(), since.Before(batch.Confirmed):
 			return false, nil
+		case since.Alterations < g.position.Alterations:
+			altered = append(altered, r)
 		case since.Before(g.position):
 			behind = append(behind, r)
 		}
@@ -120,6 +122,9 @@ func (t *Target) reached(ctx context.Context, g *goal, expectAll bool) (bool, er
 		if err != nil || slices.ContainsFunc(behind, func(r *record) bool { return slices.Contains(lanes, r.Capture.Lane) }) {
 			return false, err
 		}
+	}
+	if changes, err := backlog(ctx, batch, &st.head, altered); err != nil || len(changes) > 0 {
+		return false, err
 	}
 	drifts, err := findDrifts(ctx, batch.Tx, slices.DeleteFunc(tables, func(r *record) bool { return r.obstacle() != nil }))
 	if err != nil || slices.ContainsFunc(drifts, drifted.matters) {

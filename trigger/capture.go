@@ -62,6 +62,9 @@ type dialect interface {
 
 	// changesSQL selects, for each lane, NULL or a summary as JSON.
 	changesSQL(b *queue.Batch, since queue.Position, lanes []int) string
+	// replaced lists those of the lanes whose table may have had a column replaced after since, with no trace in its
+	// fingerprint.
+	replaced(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) ([]int, error)
 	// keysSQL selects the keys in entries, which is a query of whole entries.
 	keysSQL(entries string, key []engine.Column) string
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,7 +29,8 @@ type Change struct {
 	Keys int64
 	// Removals says that not all keys are those of plain inserts. It is always true on SQLite.
 	Removals bool
-	// Whole says that any row may have changed: the table was truncated, or has no key and was written to.
+	// Whole says that any row may have changed: the table was truncated, or has no key and was written to, or on SQLite
+	// its last column may have been dropped and added again.
 	Whole bool
 	// Broken says that a write could not be logged, because a column of the key is gone.
 	Broken bool
@@ -42,13 +44,35 @@ type summary struct {
 	Oldest                        int64 // microseconds since 1970
 }
 
-// Changes sums up the entries after since, for those of the lanes that have any, in one round trip.
+// Changes sums up what changed after since, for those of the lanes that have changes, in one round trip. It misses
+// nothing only if each lane's fingerprint is compared too whenever a position with other Alterations is stored.
 func Changes(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) ([]Change, error) {
-	if len(lanes) == 0 || since.Snapshot == b.Position.Snapshot {
+	if len(lanes) == 0 {
 		return nil, nil
 	}
-	var changes []Change
-	err := b.Query(ctx, func(row []engine.Value) error {
+	changes, err := logged(ctx, b, since, lanes)
+	if err != nil {
+		return nil, fmt.Errorf("read the log of changes: %w", err)
+	}
+	suspects, err := dialectOf(b.Tx.Dialect()).replaced(ctx, b, since, lanes)
+	if err != nil {
+		return nil, fmt.Errorf("look for replaced columns: %w", err)
+	}
+	for _, lane := range suspects {
+		i := slices.IndexFunc(changes, func(c Change) bool { return c.Lane == lane })
+		if i < 0 {
+			i, changes = len(changes), append(changes, Change{Lane: lane, Removals: true, Oldest: time.Now()})
+		}
+		changes[i].Whole = true
+	}
+	return changes, nil
+}
+
+func logged(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) (changes []Change, err error) {
+	if since.Snapshot == b.Position.Snapshot {
+		return nil, nil
+	}
+	err = b.Query(ctx, func(row []engine.Value) error {
 		if row[1].IsNull() {
 			return nil
 		}
@@ -62,10 +86,7 @@ func Changes(ctx context.Context, b *queue.Batch, since queue.Position, lanes []
 		})
 		return nil
 	}, dialectOf(b.Tx.Dialect()).changesSQL(b, since, lanes))
-	if err != nil {
-		return nil, fmt.Errorf("read the log of changes: %w", err)
-	}
-	return changes, nil
+	return changes, err
 }
 
 // Keys is the set of keys that a change logged, for reading in the batch's transaction. Its columns have the names

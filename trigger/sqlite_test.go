@@ -139,6 +139,44 @@ func TestSQLiteApplicationIsUndisturbed(t *testing.T) {
 	db.Exec(t, `ALTER TABLE t DROP spare; INSERT INTO t VALUES (71, 1)`)
 }
 
+func TestColumnThatIsReplacedByItsLikeMarksTheTable(t *testing.T) {
+	const rows = `; INSERT INTO t VALUES (1, 'a', 'x'), (2, 'b', 'y'), (3, 'c', 'z')`
+	const again = `ALTER TABLE t DROP v; ALTER TABLE t ADD v TEXT`
+	const plain, others = `k INTEGER PRIMARY KEY, u TEXT, v TEXT`, `CREATE TABLE other (x, y); ALTER TABLE other DROP y; DROP TABLE other`
+	for name, c := range map[string]struct {
+		columns, change string
+		whole           bool
+	}{
+		"alone":            {plain, again, true},
+		"partly filled":    {plain, again + `; UPDATE t SET v = 'new' WHERE k = 1; INSERT INTO t VALUES (4, 'd', 'w')`, true},
+		"two":              {plain, `ALTER TABLE t DROP u; ALTER TABLE t DROP v; ALTER TABLE t ADD u TEXT; ALTER TABLE t ADD v TEXT`, true},
+		"by another name":  {plain, `ALTER TABLE t ADD w TEXT; ALTER TABLE t DROP v; ALTER TABLE t RENAME w TO v`, true},
+		"shifted":          {plain, `ALTER TABLE t DROP u; ALTER TABLE t RENAME v TO u; ALTER TABLE t ADD v TEXT`, true},
+		"no key":           {`k, u TEXT, v TEXT`, again, true},
+		"composite key":    {`k, u TEXT, v TEXT, PRIMARY KEY (u, k)`, again + `; UPDATE t SET v = 'new', u = NULL WHERE k = 1`, true},
+		"with a default":   {plain + ` DEFAULT 1e3`, again + ` DEFAULT 1e3; UPDATE t SET v = 'new' WHERE k = 1`, true},
+		"before a virtual": {plain + `, g AS (k)`, `ALTER TABLE t DROP g;` + again + `; ALTER TABLE t ADD g AS (k)`, true},
+		"among creations": {plain, again + `; CREATE TABLE a (x INTEGER PRIMARY KEY AUTOINCREMENT, y UNIQUE, z UNIQUE);
+			CREATE VIRTUAL TABLE b USING fts5(x)`, true},
+
+		"another table's":           {plain, others, false},
+		"another's, with a default": {plain + ` DEFAULT 'x'`, others, false},
+		"another's, beside a write": {`k, u TEXT, v TEXT, PRIMARY KEY (u, k)`, others + `; UPDATE t SET v = NULL WHERE k < 3`, false},
+		"another's, beside no rows": {plain, others + `; DELETE FROM t`, false},
+		"a vacuum, of a blank":      {plain, `UPDATE t SET v = NULL; VACUUM`, false},
+		"creations, beside a blank": {plain, `UPDATE t SET v = NULL; CREATE TABLE a (x); CREATE INDEX i ON a (x); CREATE VIEW b AS SELECT 1`, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := watch(t, sqliteSession(t, `CREATE TABLE t (`+c.columns+`)`+rows), "a", "t")
+			s := w.after(c.change)
+			require.Zero(t, s.Drift, "the fingerprint shows nothing")
+			require.Equal(t, c.whole, s.Whole)
+			require.Zero(t, w.next())
+		})
+	}
+}
+
 func TestSQLiteKeyLimit(t *testing.T) {
 	t.Parallel()
 	columns := strings.Join(strings.Split("abcdefghijklmnopq", ""), ", ")
