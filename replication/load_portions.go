@@ -56,7 +56,10 @@ func (t *tableLoad) fillFromPortions(ctx context.Context, pointer accessplan.Clu
 		return t.explainPortions(ctx, err)
 	}
 
-	var tasks []task
+	// A scan into its own SQLite source cannot show after a kill that nobody else wrote, and would start over. So it
+	// gets all workers, and nothing is loaded that would be lost with it.
+	scanFirst := t.Source.Dialect() == engine.SQLite && pointer.Store == nil && p.log == nil
+	var scans, loads []task
 	var unstaged atomic.Int64
 	countUnstaged := func(n int) {
 		if unstaged.Add(int64(n)) == 0 {
@@ -68,25 +71,34 @@ func (t *tableLoad) fillFromPortions(ctx context.Context, pointer accessplan.Clu
 	for _, chunk := range t.chunks {
 		load := t.task(writing, func(ctx context.Context) error { return t.loadStaged(ctx, chunk) })
 		_, loaded := t.marks[chunk.Number]
-		if _, staged := p.staged[chunk.Number]; staged {
-			if !loaded {
-				tasks = append(tasks, load)
-			}
+		_, staged := p.staged[chunk.Number]
+		if !loaded && (staged || scanFirst) {
+			loads = append(loads, load)
+		}
+		if staged {
 			continue
 		}
-		tasks = append(tasks, t.task(scanning, func(ctx context.Context) error {
+		scans = append(scans, t.task(scanning, func(ctx context.Context) error {
 			err := t.readChunk(ctx, chunk, func(feed engine.Feed, finish func() error) error {
 				_, err := p.Stage(ctx, chunk.Number, feed, finish)
 				return err
 			})
-			if err == nil {
-				countUnstaged(-1)
+			if err != nil {
+				return err
+			}
+			if countUnstaged(-1); !scanFirst {
 				t.seat.add(load)
 			}
-			return err
+			return nil
 		}))
 	}
-	return t.explainPortions(ctx, t.seat.run(ctx, tasks...))
+	if !scanFirst {
+		scans, loads = append(scans, loads...), nil
+	}
+	if err = t.seat.run(ctx, scans...); err == nil {
+		err = t.seat.run(ctx, loads...)
+	}
+	return t.explainPortions(ctx, err)
 }
 
 func (t *tableLoad) openPortions(ctx context.Context, pointer accessplan.ClusterPointer) (err error) {

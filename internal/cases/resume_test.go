@@ -148,6 +148,21 @@ func TestLoadStoppedAfterItsScanDoesNotReadTheSourceAgain(t *testing.T) {
 	})
 }
 
+func TestScanIntoItsOwnSQLiteSourceEndsBeforeAnyRowIsLoaded(t *testing.T) {
+	t.Parallel()
+	for name, chunks := range map[string]int{"at the first chunk": 0, "at four fifths": 8} {
+		parallel(t, name, func(t *testing.T) {
+			fromEngine(t, engine.SQLite, func(t *testing.T, source, target *dbtest.DB) {
+				makeOrders(t, source, 1000)
+				config := replication.Config{ReadingType: accessplan.ClusterPointer{}, ChunkRows: 100, Limits: replication.Limits{Workers: 2}}
+				sink := enginetest.Inject(target.Engine, enginetest.Hooks{Before: enginetest.FailNth(enginetest.OpInsert, chunks+1, errInjected)})
+				require.ErrorIs(t, newReplicator(t, source.Engine, sink, config).Load(bounded(t)), errInjected)
+				assert.Zero(t, finish(t, loading, source, target, config))
+			})
+		})
+	}
+}
+
 func TestKilledAfterTwoOfFourChunks(t *testing.T) {
 	t.Parallel()
 	eachMode(t, func(t *testing.T, m mode) {
