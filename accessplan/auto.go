@@ -13,6 +13,9 @@ import (
 // index too.
 const indexPaysBelow = 0.1
 
+// sqliteCachedBytes is the largest table that the system's cache is taken to hold: as much as PostgreSQL's default.
+const sqliteCachedBytes = 2 << 30
+
 // choose settles the reading type, and says why.
 func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []leaf) (ReadingType, string, error) {
 	small := len(leaves) == 1 && leaves[0].fits()
@@ -45,12 +48,26 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 				100*share, column), nil
 		}
 	}
-	if p.KeyOrder && t.Dialect == engine.Postgres && len(leaves) == 1 && len(Index().over(t)) > 0 {
-		if cheap, err := keyIsCheapToFollow(ctx, p.request(t, leaves[0])); cheap || err != nil {
+	if p.KeyOrder && len(leaves) == 1 && len(Index().over(t)) > 0 && !slices.Equal(t.Key, engine.Key{t.RowID}) {
+		if cheap, err := keyIsCheapToFollow(ctx, p.request(t, leaves[0]), leaves[0]); cheap || err != nil {
 			return Index(), "the target stores rows in the key's order, and the table lies nearly in it or fits the source's cache", err
 		}
 	}
 	return RangeScan(), "reading in physical order is fastest, and needs no index", nil
+}
+
+// keyIsCheapToFollow reports whether reading in the key's order would take few more pages from the disk than a scan.
+func keyIsCheapToFollow(ctx context.Context, r Request, l leaf) (cheap bool, err error) {
+	if r.Table.Dialect == engine.SQLite {
+		return l.bytes <= sqliteCachedBytes, nil
+	}
+	err = r.look(ctx, func(tx engine.Tx) error {
+		name := r.Relation()
+		row, err := engine.QueryRow(ctx, tx, postgresCheapKey, name.Schema, name.Name, r.Table.Key[0], name.SQL())
+		cheap = err == nil && row[0].Bool()
+		return err
+	})
+	return cheap, err
 }
 
 // indexedIn finds a column that every condition mentions and that leads an index.

@@ -178,17 +178,6 @@ SELECT pg_catalog.pg_relation_size($4::text::regclass)
 		SELECT FROM pg_catalog.pg_stats
 		WHERE schemaname = $1 AND tablename = $2 AND attname = $3 AND NOT inherited AND correlation > 0.999)`
 
-// keyIsCheapToFollow reports whether reading in the key's order would take few more pages from the disk than a scan.
-func keyIsCheapToFollow(ctx context.Context, r Request) (cheap bool, err error) {
-	err = r.look(ctx, func(tx engine.Tx) error {
-		name := r.Relation()
-		row, err := engine.QueryRow(ctx, tx, postgresCheapKey, name.Schema, name.Name, r.Table.Key[0], name.SQL())
-		cheap = err == nil && row[0].Bool()
-		return err
-	})
-	return cheap, err
-}
-
 // For each column: its type below any domains, and the operators of that type's default B-tree class in the order of
 // their strategy numbers. Types that borrow a class, as varchar, enums and arrays do, have no operators here.
 const postgresComparisons = `

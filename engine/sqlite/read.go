@@ -17,7 +17,7 @@ func (t *transaction) Read(table *engine.Table, sel engine.Selection) engine.Fee
 		Dialect: engine.SQLite,
 		Columns: sel.Columns,
 		Rows: func(ctx context.Context, yield func(*engine.Rows) error) error {
-			if err := t.checkStorage(ctx, table.Name, sel); err != nil {
+			if err := first(t.checkStorage(ctx, table.Name, sel), t.fitCache(ctx, table, sel)); err != nil {
 				return err
 			}
 			sql, args, err := t.selectSQL(ctx, table, sel)
@@ -49,6 +49,24 @@ func (t *transaction) checkStorage(ctx context.Context, table engine.Name, sel e
 		return fmt.Errorf("%s: %w", table, engine.ErrRewritten)
 	}
 	return err
+}
+
+const (
+	// A scan reads each page once, so a small cache serves as well, and stays in the processor's own.
+	scanCacheKiB = 256
+	// Rows that an index points to need the table's inner pages again and again.
+	seekCacheKiB = 2 << 10
+)
+
+func (t *transaction) fitCache(ctx context.Context, table *engine.Table, sel engine.Selection) error {
+	if !t.private {
+		return nil
+	}
+	size := int64(scanCacheKiB)
+	if within := sel.Range.Where.SQL; within != "" && table.RowID != "" && !engine.SQLite.Mentions(within, table.RowID) {
+		size = seekCacheKiB
+	}
+	return t.run(ctx, pragma{"cache_size", -size}.sql())
 }
 
 func (t *transaction) readBatches(ctx context.Context, width int, sql string, args []any,

@@ -38,8 +38,7 @@ func (e *Engine) Snapshot(ctx context.Context, readers int) (engine.Snapshot, er
 		return nil, err
 	}
 	// With mode=ro the last connection to close would leave the files of the WAL behind.
-	// A scan reads each page once, so a small cache serves as well, and stays in the processor's own.
-	private := connector{e.db.Driver(), dsn(path, "mode=rw&_pragma=query_only(1)&_pragma=cache_size(-256)")}
+	private := connector{e.db.Driver(), dsn(path, "mode=rw&_pragma=query_only(1)")}
 	if e.unborn() {
 		private.dsn = blankDSN
 	}
@@ -177,7 +176,7 @@ func (s *snapshot) Begin(ctx context.Context) (engine.Tx, error) {
 			s.giveBack(link)
 			return nil, engine.ErrSnapshotLost
 		}
-		return &transaction{link: link, guarded: true, end: func(context.Context, bool) error {
+		return &transaction{link: link, guarded: true, private: true, end: func(context.Context, bool) error {
 			s.giveBack(link)
 			return nil
 		}}, nil

@@ -25,6 +25,9 @@ type transaction struct {
 	guarded bool
 	aborted atomic.Pointer[error]
 	done    bool
+
+	// private says that the connection is of no pool, so its settings are ours.
+	private bool
 }
 
 // Wrap lets tablerelay work inside a transaction of your own. The result's Commit and Rollback do not end it.

@@ -64,8 +64,10 @@ const plainColumns = `customer_id BIGINT NOT NULL, status TEXT NOT NULL, amount 
 
 const sqliteOrdersTable = `CREATE TABLE orders (id INTEGER PRIMARY KEY, ` + plainColumns + `);`
 
-func sqliteOrders(rows int) fixture {
-	return fixture{dialect: lite, rows: rows, sql: sqliteOrdersTable + `
+func sqliteOrders(rows int) fixture { return sqliteOrdersIn(sqliteOrdersTable, rows) }
+
+func sqliteOrdersIn(table string, rows int) fixture {
+	return fixture{dialect: lite, rows: rows, sql: table + `
 		WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < {rows})
 		INSERT INTO orders
 		SELECT n,

@@ -43,6 +43,9 @@ func wideRows() []row {
 		alone("big-values", "Load 500 values of 1 MB", load(bigValues, pg)),
 		alone("uuid-key", "Load 1M orders with a random uuid key", load(uuidKeyed, pg)),
 		alone("text-key", "Load 1M orders with a composite text key", load(textKeyed, pg)),
+		alone("uuid-key-to-sqlite", "Load 1M orders with a random uuid key, PostgreSQL to SQLite", load(uuidKeyed, lite)),
+		{name: "text-key-sqlite", work: "Load 1M orders with a random text key, SQLite to SQLite", ours: load(sqliteTextKeyed, lite),
+			peers: []peer{{name: "`.dump | sqlite3`", run: loadWith("sqlite3", sqliteDump, sqliteTextKeyed, lite)}}},
 		alone("indexes", "Load 1M orders with five more indexes", load(indexed, pg)),
 		alone("partitions", "Load 1M orders in 500 partitions", load(partitioned, pg)),
 		alone("ten-rows", "Load ten rows", load(tiny, pg)),
@@ -72,6 +75,8 @@ var (
 		CREATE INDEX ON orders (status, ship_on);
 		CREATE INDEX ON orders (ref);
 		CREATE INDEX ON orders (amount) WHERE paid;`)
+
+	sqliteTextKeyed = sqliteOrdersIn(`CREATE TABLE orders (id INTEGER NOT NULL, `+plainColumns+`, PRIMARY KEY (ref));`, 1_000_000)
 
 	partitioned = table(1_000_000, strings.TrimSuffix(ordersTable, ";")+` PARTITION BY HASH (id);
 		DO $$ BEGIN FOR i IN 0..499 LOOP

@@ -238,8 +238,13 @@ func TestIndexReadingOfAKeyWithoutAnIndex(t *testing.T) {
 
 func TestSQLiteGetsTheRowsOfAShuffledTableInKeyOrder(t *testing.T) {
 	t.Parallel()
-	source, target := dbtest.Postgres(t), dbtest.SQLite(t)
-	source.Exec(t, `CREATE TABLE things (k uuid PRIMARY KEY); INSERT INTO things SELECT md5(n::text)::uuid FROM `+series(3000)+`; ANALYZE things`)
+	dbtest.Each(t, testKeyOrder)
+}
+
+func testKeyOrder(t *testing.T, source *dbtest.DB) {
+	target := dbtest.SQLite(t)
+	source.Exec(t, `CREATE TABLE things (k text PRIMARY KEY, n integer);
+		INSERT INTO things SELECT CAST(1000 + n * 1237 % 3001 AS text), n FROM `+series(3000)+`; ANALYZE things`)
 	// With several workers, a chunk may now and then overtake the one before it.
 	config := replication.Config{ChunkRows: 1000, Limits: replication.Limits{Workers: 1}}
 	require.NoError(t, between(t, source, target, config).Load(bounded(t)))
