@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -31,7 +32,8 @@ func (r *loadRun) prepare(ctx context.Context, tables []*tableLoad) error {
 		return nil
 	}
 	// A concurrent index build waits for older snapshots, so it must come before ours.
-	for _, t := range tables {
+	byPriority := func(a, b *tableLoad) int { return cmp.Compare(a.config.Priority, b.config.Priority) }
+	for _, t := range slices.SortedStableFunc(slices.Values(tables), byPriority) {
 		if t.fresh || t.rec.Phase == phaseLoading {
 			if err := t.keepOwn(ctx, t.plan.Planner.Prepare(ctx, t.rec.Source)); err != nil {
 				return err
