@@ -17,7 +17,7 @@ SELECT coalesce(({dense}), (SELECT count(*) FROM {from})),
 // full. That spares a table which is mostly appended to a pass over all its pages.
 const sqliteDense = `
 WITH RECURSIVE tablerelay_span(first, length) AS (
-	SELECT first, last - first + 1 FROM (SELECT (SELECT min({rowid}) FROM {from}) AS first, (SELECT max({rowid}) FROM {from}) AS last)
+	SELECT first, last - first + 1 FROM (` + sqliteSpan + `)
 ), tablerelay_windows(start, number) AS (
 	SELECT first, 1 FROM tablerelay_span WHERE length BETWEEN 100000 AND 1e15
 	UNION ALL SELECT first + length * number / 256, number + 1 FROM tablerelay_windows, tablerelay_span WHERE number < 256
@@ -27,7 +27,7 @@ WITH RECURSIVE tablerelay_span(first, length) AS (
 )
 SELECT CAST(length * avg(filled) / 64 AS integer) FROM tablerelay_counts, tablerelay_span HAVING min(filled) >= 56`
 
-const sqliteSpan = `SELECT (SELECT min({rowid}) FROM {from}), (SELECT max({rowid}) FROM {from})`
+const sqliteSpan = `SELECT (SELECT min({rowid}) FROM {from}) AS first, (SELECT max({rowid}) FROM {from}) AS last`
 
 // Equal spans of rowids are even enough if at least this share of the rowids is in use.
 const denseShare = 0.8

@@ -244,6 +244,11 @@ func (t *Table) Written() []Column {
 	return slices.DeleteFunc(slices.Clone(t.Columns), func(c Column) bool { return c.Generated != "" })
 }
 
+// IsPrimary reports whether a key is that of the table's primary index.
+func (t *Table) IsPrimary(key Key) bool {
+	return slices.ContainsFunc(t.Indexes, func(i Index) bool { return i.Primary && slices.Equal(i.Columns(), key) })
+}
+
 // KeyColumns lists the columns of the key, in its order.
 func (t *Table) KeyColumns() []Column {
 	columns := make([]Column, len(t.Key))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/tablerelay/tablerelay/accessplan"
@@ -144,10 +143,15 @@ func (t *tableLoad) beginReading(ctx context.Context) (reading, error) {
 	}}, nil
 }
 
-// takeTurn lets one batch at a time read a SQLite source that is not in WAL mode, which is all that its Advice can be
-// about. There a seal waits for every other reader, and that reader may be waiting for the sealer's target.
+// blocksWriters is true of a SQLite file that is not in WAL mode, which is all that its Advice can be about.
+func blocksWriters(db engine.Source, info engine.Info) bool {
+	return db.Dialect() == engine.SQLite && len(info.Advice) > 0
+}
+
+// takeTurn lets one batch at a time read a source whose readers block writers. There a seal waits for every other
+// reader, and that reader may be waiting for the sealer's target.
 func (r *loadRun) takeTurn(ctx context.Context) (end func(), err error) {
-	if r.Source.Dialect() != engine.SQLite || len(r.source.Advice) == 0 {
+	if !blocksWriters(r.Source, r.source) {
 		return func() {}, nil
 	}
 	return func() { r.Budget.turn.Release(1) }, r.Budget.turn.Acquire(ctx, 1)
@@ -167,9 +171,7 @@ func (t *tableLoad) readChunk(ctx context.Context, chunk accessplan.Chunk, use f
 	defer reading.close()
 	source, sel := t.rec.Source, t.selectChunk(chunk)
 	// SQLite has a table's key from the start, and takes rows in its order many times faster.
-	sel.ByKey = t.dialect == engine.SQLite && slices.ContainsFunc(source.Indexes, func(index engine.Index) bool {
-		return index.Primary && slices.Equal(index.Columns(), source.Key)
-	})
+	sel.ByKey = t.dialect == engine.SQLite && source.IsPrimary(source.Key)
 	return use(t.Budget.limit(reading.Read(source, sel)), reading.finish)
 }
 

@@ -281,15 +281,25 @@ func (t *tableLoad) recover(ctx context.Context, err error) error {
 		t.doneReading()
 		return err
 	case errors.As(err, &again):
-	case errors.Is(err, engine.ErrRewritten), errors.Is(err, queue.ErrGone), !engine.IsPassing(err) && t.reshaped(ctx):
-		t.outdated.Store(true)
-		again.why = err.Error()
+		return t.startAgain(ctx, again.why, nil)
+	case t.overtaken(ctx, err):
+		return t.startAnew(ctx, err)
 	case errors.Is(err, engine.ErrMisfit) && t.rec.canWiden():
 		return t.widen(ctx, err)
 	default:
 		return t.fail(ctx, err)
 	}
-	return t.startAgain(ctx, again.why, nil)
+}
+
+// overtaken reports whether a change of the source explains an error.
+func (t *tableLoad) overtaken(ctx context.Context, err error) bool {
+	return errors.Is(err, engine.ErrRewritten) || errors.Is(err, queue.ErrGone) || !engine.IsPassing(err) && t.reshaped(ctx)
+}
+
+// startAnew starts again from a later state of the source.
+func (t *tableLoad) startAnew(ctx context.Context, cause error) error {
+	t.outdated.Store(true)
+	return t.startAgain(ctx, cause.Error(), nil)
 }
 
 func (t *tableLoad) startAgain(ctx context.Context, why string, change func(*edit, *record) error) error {

@@ -44,9 +44,8 @@ func (t *tableLoad) widen(ctx context.Context, misfit error) error {
 		defer reading.close()
 		return widen(reading.Tx)
 	})
-	if err != nil && !engine.IsPassing(err) && (errors.Is(err, engine.ErrRewritten) || t.reshaped(ctx)) {
-		t.outdated.Store(true)
-		return t.startAgain(ctx, err.Error(), nil)
+	if err != nil && t.overtaken(ctx, err) {
+		return t.startAnew(ctx, err)
 	}
 	if err != nil || len(changes) == 0 {
 		return t.fail(ctx, errors.Join(misfit, err))

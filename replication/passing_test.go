@@ -132,17 +132,6 @@ func TestCommitThatOnlySeemsToFailLeavesNoStage(t *testing.T) {
 	}
 }
 
-// examinedSource calls before ahead of each examination.
-type examinedSource struct {
-	hookedSource
-	beforeExamining func()
-}
-
-func (s examinedSource) Examine(ctx context.Context, table *engine.Table, sel engine.Selection) (engine.Examination, error) {
-	s.beforeExamining()
-	return s.Engine.Examine(ctx, table, sel)
-}
-
 func TestMigrationIsFoundToExplainAnErrorAfterAnOutage(t *testing.T) {
 	t.Parallel()
 	for _, when := range []string{"examined", "read"} {
@@ -155,7 +144,7 @@ func TestMigrationIsFoundToExplainAnErrorAfterAnOutage(t *testing.T) {
 					db.Exec(t, `ALTER TABLE orders DROP COLUMN note`)
 				}
 			}
-			source := examinedSource{hookedSource{db.Engine, func() error {
+			source := migratingSource{hookedSource{db.Engine, func() error {
 				stack := string(debug.Stack())
 				if (strings.Contains(stack, ".mapTable(") || strings.Contains(stack, ".reshaped(")) && !struck.Swap(true) {
 					return errOutage

@@ -39,13 +39,13 @@ func TestColumnThatTakesANarrowerTypeIsReplaced(t *testing.T) {
 
 // migratingSource runs a migration between a table's description and its first use.
 type migratingSource struct {
-	dbtest.Engine
+	engine.Source
 	migrate func()
 }
 
 func (s migratingSource) Examine(ctx context.Context, table *engine.Table, sel engine.Selection) (engine.Examination, error) {
 	s.migrate()
-	return s.Engine.Examine(ctx, table, sel)
+	return s.Source.Examine(ctx, table, sel)
 }
 
 func TestColumnDroppedAsALoadStarts(t *testing.T) {

@@ -16,11 +16,6 @@ import (
 // glanceRows is about the most rows that are read while writers wait.
 const glanceRows = 20_000
 
-// blocksWriters is true of a SQLite file that is not in WAL mode, which is all that its Advice can be about.
-func blocksWriters(db engine.Source, info engine.Info) bool {
-	return db.Dialect() == engine.SQLite && len(info.Advice) > 0
-}
-
 // loosen gives up the snapshots that keep writers out, so that each chunk is read at a moment of its own. A row that
 // nobody writes is read alike at all of them, so no lasting difference is missed. Others may only seem to differ.
 //

@@ -243,9 +243,7 @@ FROM base JOIN pg_catalog.pg_type t ON t.oid = base.type AND t.typtype <> 'd'`
 func (t *tx) matchKeys(ctx context.Context, q query) (keyMatch, error) {
 	key := q.sel.Keys.Key
 	builtIn := !slices.ContainsFunc(key, func(name string) bool { return strings.Contains(columnOf(q.table, name).Type, ".") })
-	if builtIn && slices.ContainsFunc(q.table.Indexes, func(i engine.Index) bool {
-		return i.Primary && slices.Equal(i.Columns(), key)
-	}) {
+	if builtIn && q.table.IsPrimary(key) {
 		return keyMatch{indexed: true}, nil
 	}
 	match := keyMatch{comparisons: map[string]comparison{}}
