@@ -48,7 +48,7 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 				100*share, column), nil
 		}
 	}
-	if p.KeyOrder && len(leaves) == 1 && len(Index().over(t)) > 0 && !slices.Equal(t.Key, engine.Key{t.RowID}) {
+	if p.KeyOrder && len(leaves) == 1 && t.IsPrimary(t.Key) && walkable(t, Index()) && !slices.Equal(t.Key, engine.Key{t.RowID}) {
 		if cheap, err := keyIsCheapToFollow(ctx, p.request(t, leaves[0]), leaves[0]); cheap || err != nil {
 			return Index(), "the target stores rows in the key's order, and the table lies nearly in it or fits the source's cache", err
 		}
@@ -58,16 +58,22 @@ func (p AccessPlanner) choose(ctx context.Context, t *engine.Table, leaves []lea
 
 // keyIsCheapToFollow reports whether reading in the key's order would take few more pages from the disk than a scan.
 func keyIsCheapToFollow(ctx context.Context, r Request, l leaf) (cheap bool, err error) {
-	if r.Table.Dialect == engine.SQLite {
-		return l.bytes <= sqliteCachedBytes, nil
+	query, args := sqliteCheapKey, []any{l.bytes, int64(sqliteCachedBytes)}
+	if name := r.Relation(); r.postgres() {
+		query, args = postgresCheapKey, []any{name.Schema, name.Name, r.Table.Key[0], name.SQL()}
 	}
 	err = r.look(ctx, func(tx engine.Tx) error {
-		name := r.Relation()
-		row, err := engine.QueryRow(ctx, tx, postgresCheapKey, name.Schema, name.Name, r.Table.Key[0], name.SQL())
+		row, err := engine.QueryRow(ctx, tx, query, args...)
 		cheap = err == nil && row[0].Bool()
 		return err
 	})
 	return cheap, err
+}
+
+// walkable reports whether a reading has an index that any connection can use.
+func walkable(t *engine.Table, x IndexReading) bool {
+	index := x.fitting(t)
+	return index != nil && (t.Dialect != engine.SQLite || !needsApplication(t, *index))
 }
 
 // indexedIn finds a column that every condition mentions and that leads an index.
@@ -77,7 +83,7 @@ func indexedIn(t *engine.Table, conditions ...engine.Condition) string {
 	}
 	for _, column := range t.Columns {
 		silent := func(c engine.Condition) bool { return !t.Dialect.Mentions(c.SQL, column.Name) }
-		if !slices.ContainsFunc(conditions, silent) && Index(column.Name).fitting(t) != nil {
+		if !slices.ContainsFunc(conditions, silent) && walkable(t, Index(column.Name)) {
 			return column.Name
 		}
 	}

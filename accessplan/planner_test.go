@@ -227,6 +227,29 @@ func TestAutoFollowsTheKeyOnlyWhereThatIsCheap(t *testing.T) {
 	}
 }
 
+func TestAutoFollowsOnlyASQLiteKeyThatPaysAndCanBeWalked(t *testing.T) {
+	t.Parallel()
+	const keyed = `CREATE TABLE t (k text PRIMARY KEY, n, z)`
+	for schema, reading := range map[string]string{
+		keyed: "index",
+		`CREATE TABLE t (k text COLLATE nocase PRIMARY KEY, n, z)`:     "index",
+		`CREATE TABLE t (k integer PRIMARY KEY, n, z)`:                 "range-scan",
+		`CREATE TABLE t (k text NOT NULL UNIQUE, n, z)`:                "range-scan",
+		`CREATE TABLE t (k text COLLATE rtrim PRIMARY KEY, n, z)`:      "range-scan",
+		`CREATE TABLE t (k text, n, z, PRIMARY KEY (k COLLATE rtrim))`: "range-scan",
+		keyed + `; CREATE INDEX i ON t (k, n COLLATE rtrim)`:           "range-scan",
+		`PRAGMA encoding = 'UTF-16le'; ` + keyed:                       "range-scan",
+	} {
+		db := dbtest.SQLite(t)
+		// The rename stands for a collation that only the application has.
+		db.Exec(t, schema+`; INSERT INTO t `+series(50)+`SELECT i, i, i FROM s;
+			PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'rtrim', 'own'); PRAGMA writable_schema = RESET`)
+		plan := planOf(t, db, "t", accessplan.AccessPlanner{ChunkRows: 10, KeyOrder: true})
+		require.Equal(t, reading, plan.ReadingType, schema)
+		require.EqualValues(t, 50, plan.Rows, schema)
+	}
+}
+
 func TestPlanningGivesWayToAMigration(t *testing.T) {
 	t.Parallel()
 	db := dbtest.Postgres(t)

@@ -1,8 +1,10 @@
 package accessplan
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/internal/sqltext"
@@ -10,7 +12,7 @@ import (
 
 // count(*) visits the pages of the smallest index and decodes no row; octet_length loads no overflow page.
 const sqliteSize = `
-SELECT coalesce(({dense}), (SELECT count(*) FROM {from})),
+SELECT coalesce(({dense}), (SELECT count(*) FROM {from} {hint})),
        (SELECT coalesce(avg(width), 0.0) FROM (SELECT {width} AS width FROM {from} LIMIT 256))`
 
 // sqliteDense estimates the rows of a large table from 256 windows of 64 rowids, and gives none unless each is nearly
@@ -29,13 +31,19 @@ SELECT CAST(length * avg(filled) / 64 AS integer) FROM tablerelay_counts, tabler
 
 const sqliteSpan = `SELECT (SELECT min({rowid}) FROM {from}) AS first, (SELECT max({rowid}) FROM {from}) AS last`
 
+// Text from a UTF-16 file is converted as it is read, and as a boundary may then sort elsewhere than its row.
+const sqliteCheapKey = `SELECT $1 <= $2 AND encoding = 'UTF-8' FROM pragma_encoding`
+
 // Equal spans of rowids are even enough if at least this share of the rowids is in use.
 const denseShare = 0.8
 
 func measureSQLite(ctx context.Context, source engine.Source, t *engine.Table) ([]leaf, error) {
 	r := Request{Source: source, Table: t}
 	stored := slices.DeleteFunc(slices.Clone(t.Columns), func(c engine.Column) bool { return c.Virtual })
-	vars := sqltext.Vars{"from": r.from(), "width": widthOf(t, stored), "rowid": qualified(t, t.RowID), "dense": "NULL"}
+	vars := sqltext.Vars{"from": r.from(), "width": widthOf(t, stored), "rowid": qualified(t, t.RowID), "dense": "NULL", "hint": ""}
+	if slices.ContainsFunc(t.Indexes, func(index engine.Index) bool { return needsApplication(t, index) }) {
+		vars["hint"] = "NOT INDEXED"
+	}
 	if t.RowID != "" {
 		vars["dense"] = sqltext.Fill(sqliteDense, vars)
 	}
@@ -48,6 +56,16 @@ func measureSQLite(ctx context.Context, source engine.Source, t *engine.Table) (
 		}, sqltext.Fill(sqliteSize, vars))
 	})
 	return []leaf{l}, err
+}
+
+// needsApplication reports whether an index has a collation that is not built in, and that our connection may lack.
+func needsApplication(t *engine.Table, index engine.Index) bool {
+	return slices.ContainsFunc(index.Parts, func(p engine.IndexPart) bool {
+		if column := t.Column(p.Column); column != nil {
+			p.Collation = cmp.Or(p.Collation, column.Collation)
+		}
+		return !slices.Contains([]string{"", `"BINARY"`, `"NOCASE"`, `"RTRIM"`}, strings.ToUpper(p.Collation))
+	})
 }
 
 // widthOf adds up by halves, since a table may have more columns than an expression may have levels.
