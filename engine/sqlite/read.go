@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql/driver"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -63,7 +64,11 @@ func (t *transaction) fitCache(ctx context.Context, table *engine.Table, sel eng
 		return nil
 	}
 	size := int64(scanCacheKiB)
-	if within := sel.Range.Where.SQL; within != "" && table.RowID != "" && !engine.SQLite.Mentions(within, table.RowID) {
+	// The rowid may be there too, to break an index's ties.
+	bounds := func(c engine.Column) bool {
+		return c.Name != table.RowID && engine.SQLite.Mentions(sel.Range.Where.SQL, c.Name)
+	}
+	if !table.WithoutRowID && slices.ContainsFunc(table.Columns, bounds) {
 		size = seekCacheKiB
 	}
 	return t.run(ctx, pragma{"cache_size", -size}.sql())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tablerelay/tablerelay/engine"
 	"github.com/tablerelay/tablerelay/engine/sqlite"
+	"github.com/tablerelay/tablerelay/internal/dbtest"
 )
 
 // Without a WAL, a writer waits for a snapshot's first reader, and so the others must not wait for that writer.
@@ -42,4 +43,26 @@ func TestTakingASnapshotStallsNoWriter(t *testing.T) {
 		assert.NoError(t, err)
 	}
 	readers.Wait()
+}
+
+func TestSnapshotsCacheFitsTheReading(t *testing.T) {
+	t.Parallel()
+	ctx, db := t.Context(), dbtest.SQLite(t)
+	db.Exec(t, `CREATE TABLE t (k text PRIMARY KEY)`)
+	table, err := db.Engine.Describe(ctx, "t")
+	require.NoError(t, err)
+	snapshot, err := db.Engine.Snapshot(ctx, 1)
+	require.NoError(t, err)
+	defer snapshot.Close()
+	tx, err := snapshot.Begin(ctx)
+	require.NoError(t, err)
+	defer tx.Rollback()
+
+	for where, kiB := range map[string]int64{"": 256, "rowid > 1": 256, "k > 'a'": 2048, "k = 'a' AND rowid > 1 OR k > 'a'": 2048} {
+		feed := tx.Read(table, engine.Selection{Range: engine.Range{Where: engine.Condition{SQL: where}}})
+		require.NoError(t, feed.Rows(ctx, func(*engine.Rows) error { return nil }))
+		size, err := engine.QueryRow(ctx, tx, "PRAGMA cache_size")
+		require.NoError(t, err)
+		assert.Equal(t, -kiB, size[0].Int(), where)
+	}
 }
