@@ -135,12 +135,12 @@ func (postgres) changesSQL(b *queue.Batch, since queue.Position, lanes []int) st
 		sqltext.Vars{"entries": b.Entries(since, "l.lane", "at, op, keys"), "lanes": laneList(lanes)})
 }
 
-// keysSQL unnests the columns of a composite key side by side, so no text is parsed twice.
 // A column that is added again has another number.
 func (postgres) replaced(context.Context, *queue.Batch, queue.Position, []int) ([]int, error) {
 	return nil, nil
 }
 
+// keysSQL unnests the columns of a composite key side by side, so no text is parsed twice.
 func (postgres) keysSQL(entries string, key []engine.Column) string {
 	var typed, unnested []string
 	for i, column := range key {

@@ -17,11 +17,11 @@ const sqliteLastColumn = `
 	SELECT name, dflt_value IS NOT NULL FROM pragma_table_xinfo($1, 'main') WHERE hidden = 0 ORDER BY cid DESC LIMIT 1`
 
 // The default is taken from a row, since its text may not evaluate to what the rows show. A NULL among the keys hides
-// rows, which only adds doubt.
+// rows, which only adds doubt. Bytes are compared, since a column's collation may be one that only the application has.
 const (
 	sqliteLooksNew = `
 	SELECT EXISTS (SELECT 1 FROM {table}) AND NOT EXISTS (SELECT 1 FROM {table} t WHERE {value} IS NOT {default} AND {unwritten})`
-	sqliteShownDefault = `(SELECT {value} FROM {table} t WHERE {unwritten} LIMIT 1)`
+	sqliteShownDefault = `(SELECT {value} FROM {table} t WHERE {unwritten} LIMIT 1) COLLATE BINARY`
 	sqliteUnwritten    = `({key}) NOT IN (SELECT {slots} FROM ({entries}))`
 )
 
@@ -65,8 +65,8 @@ func (c *sqliteCapture) lastColumnLooksNew(ctx context.Context, b *queue.Batch, 
 	// Without a key, any write marks the whole table anyway.
 	if len(c.key) > 0 {
 		vars["unwritten"] = sqltext.Fill(sqliteUnwritten, sqltext.Vars{
-			"key": sqltext.Join(c.key, ", ", qualified), "slots": commas(keySlots(len(c.key))),
-			"entries": b.Entries(since, strconv.Itoa(c.lane), "*"),
+			"key":   sqltext.Join(c.key, ", ", func(name string) string { return qualified(name) + " COLLATE BINARY" }),
+			"slots": commas(keySlots(len(c.key))), "entries": b.Entries(since, strconv.Itoa(c.lane), "*"),
 		})
 	}
 	if column[1].Bool() {

@@ -177,6 +177,19 @@ func TestColumnThatIsReplacedByItsLikeMarksTheTable(t *testing.T) {
 	}
 }
 
+func TestReplacedColumnIsFoundWithoutTheApplicationsCollation(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{`k COLLATE BINARY`, `k COLLATE BINARY, n`} {
+		db := sqliteSession(t, `CREATE TABLE t (k TEXT COLLATE NOCASE, n, v TEXT COLLATE NOCASE DEFAULT '', PRIMARY KEY (`+key+`));
+			INSERT INTO t VALUES ('a', 1, 'x'), ('b', 2, 'y'), ('c', 3, 'y');
+			PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, 'NOCASE', 'theirs'); PRAGMA writable_schema = RESET`)
+		w := watch(t, db, "a", "t")
+		const others = `CREATE TABLE other (x); DROP TABLE other`
+		require.False(t, w.after(others).Whole)
+		require.True(t, w.after(others+`; UPDATE t SET v = 'z' WHERE n = 1`).Whole, "the unwritten rows have one value")
+	}
+}
+
 func TestSQLiteKeyLimit(t *testing.T) {
 	t.Parallel()
 	columns := strings.Join(strings.Split("abcdefghijklmnopq", ""), ", ")
