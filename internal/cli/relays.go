@@ -139,7 +139,7 @@ func (a *app) newRoute(ctx context.Context, dbs *databases, file *config.File, s
 	if sourceOnly {
 		nowhere := sql.OpenDB(unreachable{errors.New("this command uses no target")})
 		dbs.closers = append(dbs.closers, func() { nowhere.Close() })
-		to.sink = sqlite.New(nowhere)
+		to.sink = unopened{sqlite.New(nowhere), target.URL.Dialect}
 		return to, nil
 	}
 	to.sink, err = dbs.open(ctx, target.URL, asTarget)
@@ -148,6 +148,14 @@ func (a *app) newRoute(ctx context.Context, dbs *databases, file *config.File, s
 	}
 	return to, err
 }
+
+// unopened stands for a target of which only the engine matters, as it does to the choice of a reading type.
+type unopened struct {
+	*sqlite.Engine
+	dialect engine.Dialect
+}
+
+func (u unopened) Dialect() engine.Dialect { return u.dialect }
 
 func (r *relay) join(ctx context.Context, to *route, adjust []adjustment) (err error) {
 	to.config.Progress = r.report

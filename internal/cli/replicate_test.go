@@ -88,6 +88,16 @@ func TestCheckPlanAndLoad(t *testing.T) {
 	})
 }
 
+func TestPlanChoosesForTheTargetsEngine(t *testing.T) {
+	t.Parallel()
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		source.Exec(t, `CREATE TABLE t (k text PRIMARY KEY); INSERT INTO t VALUES ('a'), ('b'), ('c'), ('d'); ANALYZE t`)
+		reading := map[engine.Dialect]string{engine.Postgres: "range-scan", engine.SQLite: "index"}[target.Dialect]
+		assert.Regexp(t, `t +`+reading, succeed(t, between(source, target)("plan", "--chunk-rows", "1")...))
+		assert.Regexp(t, `t +range-scan`, succeed(t, "plan", "--source", source.URL, "--chunk-rows", "1"))
+	})
+}
+
 func TestLifecycle(t *testing.T) {
 	t.Parallel()
 	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
