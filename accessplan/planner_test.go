@@ -250,6 +250,17 @@ func TestAutoFollowsOnlyASQLiteKeyThatPaysAndCanBeWalked(t *testing.T) {
 	}
 }
 
+func TestWalkThatGoesInACircleIsAnError(t *testing.T) {
+	t.Parallel()
+	db := dbtest.SQLite(t)
+	// Each key starts with half of a surrogate pair, and is read as another, lesser text.
+	db.Exec(t, `PRAGMA encoding = 'UTF-16be'; CREATE TABLE t (k text PRIMARY KEY);
+		INSERT INTO t `+series(50)+`SELECT CAST(unhex(printf('DC0000%02X', i)) AS text) FROM s`)
+	planner := accessplan.AccessPlanner{Source: db.Engine, ReadingType: accessplan.Index(), ChunkRows: 10}
+	_, err := planner.Plan(t.Context(), describe(t, db, "t"))
+	require.ErrorContains(t, err, "do not sort as their rows do")
+}
+
 func TestPlanningGivesWayToAMigration(t *testing.T) {
 	t.Parallel()
 	db := dbtest.Postgres(t)

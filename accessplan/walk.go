@@ -2,6 +2,7 @@ package accessplan
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,11 @@ func (w *walker) walk(ctx context.Context) ([]cut, error) {
 		}
 		if next == nil {
 			return append(cuts, cut{w.end, rows + passed}), nil
+		}
+		// A walk that goes in a circle comes to meet the boundary that is halfway back.
+		if len(cuts) > 0 && slices.EqualFunc(next, cuts[len(cuts)/2].end, engine.Value.Equal) {
+			return nil, errors.New("values that are read from its index do not sort as their rows do, " +
+				"as with malformed text in a UTF-16 file; mend them, or use range-scan")
 		}
 		cuts, w.at = append(cuts, cut{next, w.ChunkRows}), next
 		run, err := w.crossRun(ctx)
