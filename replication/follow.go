@@ -79,6 +79,11 @@ type follower struct {
 // position: the next batch finds the table as the record says, or drifted further. The caller holds no batch.
 func (f follower) follow(ctx context.Context, d drifted) (*record, error) {
 	old := d.rec
+	if d.table != nil && d.table.Name != old.Source.Name {
+		if swapped, err := f.followSwap(ctx, old); swapped != nil || err != nil {
+			return swapped, err
+		}
+	}
 	next := *old
 	next.Capture, next.Attached = d.now, slices.Concat(old.Attached, d.Attached)
 
@@ -129,47 +134,6 @@ func (f follower) save(ctx context.Context, old, next *record, reshaped bool, re
 		e.put(result)
 		return nil
 	})
-	return result, err
-}
-
-// followReplacement answers the loss of a table. SQLite's usual migration fills a new table and gives it the old one's
-// name. If that was picked up meanwhile, its replication ends, and the old table's goes on with a reload.
-func (f follower) followReplacement(ctx context.Context, old *record) (result *record, err error) {
-	if old.Source.Dialect != engine.SQLite {
-		return nil, errGone
-	}
-	st, err := f.read(ctx, nil)
-	if err != nil {
-		return nil, err
-	}
-	captured, err := trigger.Capture{Source: f.source}.Log(st.head.Consumer).Tables(ctx)
-	if err != nil {
-		return nil, err
-	}
-	scratch := st.where(func(r *record) bool {
-		return r.active() && r.key() != old.key() && slices.ContainsFunc(captured, func(c trigger.Captured) bool {
-			return c.Lane == r.Capture.Lane && c.Name == old.Source.Name
-		})
-	})
-	if len(scratch) == 0 {
-		return nil, errGone
-	}
-	err = f.updateEach(ctx, append(scratch, old), func(e *edit, r *record) error {
-		if e.head.Revision != st.head.Revision {
-			return errOvertaken
-		}
-		if r.key() == old.key() {
-			result = r
-			r.reload(&e.head, "another table has taken its place")
-			return nil
-		}
-		err := stopRecord(ctx, e, r, true)
-		r.Unfinished, r.Notes = false, []string{"it has taken the place of " + old.Source.Name.String() + "; this copy can be dropped"}
-		return err
-	})
-	if err == nil && result == nil {
-		err = errOvertaken
-	}
 	return result, err
 }
 

@@ -183,6 +183,35 @@ func TestSQLiteColumnThatIsReplacedByItsLikeIsFollowed(t *testing.T) {
 	}
 }
 
+func TestTablesThatSwapNamesAreFollowed(t *testing.T) {
+	t.Parallel()
+	const tables = `CREATE TABLE a (id integer PRIMARY KEY, v text); INSERT INTO a VALUES (1, 'a'), (2, 'a');
+		CREATE TABLE b (id integer PRIMARY KEY, v text); INSERT INTO b VALUES (2, 'b'), (3, 'b');
+		CREATE TABLE c (id integer PRIMARY KEY, v text); INSERT INTO c VALUES (4, 'c')`
+	const swap = `BEGIN; ALTER TABLE a RENAME TO x; ALTER TABLE b RENAME TO a; ALTER TABLE x RENAME TO b; COMMIT`
+	t.Run("alike", func(t *testing.T) {
+		dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+			source.Exec(t, tables)
+			followSteps(t, source, target, []step{
+				{sql: swap, reloads: true},
+				{sql: `INSERT INTO a VALUES (5, 'new'); DELETE FROM b WHERE id = 1`},
+				{sql: strings.Replace(swap, `x RENAME TO b`, `c RENAME TO b; ALTER TABLE x RENAME TO c`, 1), reloads: true},
+				{sql: `UPDATE a SET v = '1'; UPDATE b SET v = '2'; UPDATE c SET v = '3'`},
+			})
+		})
+	})
+	t.Run("with other rules", func(t *testing.T) {
+		dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+			source.Exec(t, tables)
+			r := between(t, source, target, withRules("a", replication.Rules{Where: engine.Condition{SQL: "id > 1"}}))
+			require.NoError(t, r.Once(bounded(t)))
+			source.Exec(t, swap)
+			require.Error(t, r.Once(bounded(t)))
+			require.Equal(t, []string{"2|b", "3|b"}, target.Strings(t, `SELECT * FROM b ORDER BY id`))
+		})
+	})
+}
+
 func TestDroppedColumnStaysOnTheTarget(t *testing.T) {
 	t.Parallel()
 	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {

@@ -1,0 +1,90 @@
+package replication
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/trigger"
+)
+
+const whyReplaced = "another table has taken its place"
+
+// followReplacement answers the loss of a table. SQLite's usual migration fills a new table and gives it the old one's
+// name. If that was picked up meanwhile, its replication ends, and the old table's goes on with a reload.
+func (f follower) followReplacement(ctx context.Context, old *record) (result *record, err error) {
+	if old.Source.Dialect != engine.SQLite {
+		return nil, errGone
+	}
+	st, err := f.read(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	captured, err := trigger.Capture{Source: f.source}.Log(st.head.Consumer).Tables(ctx)
+	if err != nil {
+		return nil, err
+	}
+	scratch := st.where(func(r *record) bool {
+		return r.active() && r.key() != old.key() && slices.ContainsFunc(captured, func(c trigger.Captured) bool {
+			return c.Lane == r.Capture.Lane && c.Name == old.Source.Name
+		})
+	})
+	if len(scratch) == 0 {
+		return nil, errGone
+	}
+	err = f.updateEach(ctx, append(scratch, old), func(e *edit, r *record) error {
+		if e.head.Revision != st.head.Revision {
+			return errOvertaken
+		}
+		if r.key() == old.key() {
+			result = r
+			r.reload(&e.head, whyReplaced)
+			return nil
+		}
+		err := stopRecord(ctx, e, r, true)
+		r.Unfinished, r.Notes = false, []string{"it has taken the place of " + old.Source.Name.String() + "; this copy can be dropped"}
+		return err
+	})
+	if err == nil && result == nil {
+		err = errOvertaken
+	}
+	return result, err
+}
+
+// followSwap answers tables that have taken each other's names, so that no copy can be renamed first. Each copy keeps
+// its name, and is loaded again from the table that has it now. The result is nil if the table is in no such ring, or
+// if the ring's rules differ: a column that one table's rules hide could then reach the other's copy.
+func (f follower) followSwap(ctx context.Context, old *record) (result *record, err error) {
+	st, err := f.read(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	present, err := presentNames(ctx, trigger.Capture{Source: f.source}.Log(st.head.Consumer), st)
+	if err != nil {
+		return nil, err
+	}
+	var ring []*record
+	successors := map[string]trigger.Captured{}
+	for r := old; len(ring) == 0 || r.key() != old.key(); {
+		next := present[r.Source.Name]
+		if next == nil || !next.active() || next.key() == r.key() || slices.Contains(ring, next) || next.Rules.digest() != old.Rules.digest() {
+			return nil, nil
+		}
+		successors[r.key()] = trigger.Captured{Lane: next.Capture.Lane, Name: r.Source.Name}
+		ring, r = append(ring, next), next
+	}
+	err = f.updateEach(ctx, ring, func(e *edit, r *record) error {
+		if e.head.Revision != st.head.Revision {
+			return errOvertaken
+		}
+		r.Capture = successors[r.key()]
+		if r.reload(&e.head, whyReplaced); r.key() == old.key() {
+			result = r
+		}
+		return nil
+	})
+	if err == nil && result == nil {
+		err = errOvertaken
+	}
+	return result, err
+}
