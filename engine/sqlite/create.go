@@ -20,7 +20,9 @@ func (s *sinkTx) Create(ctx context.Context, tables ...*engine.Table) (omitted [
 		if err != nil {
 			return nil, fmt.Errorf("create table %s: %w", t.Name, err)
 		}
-		omitted = append(omitted, lacking...)
+		for _, what := range lacking {
+			omitted = append(omitted, t.Name.String()+": "+what)
+		}
 	}
 	return omitted, nil
 }
