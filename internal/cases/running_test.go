@@ -67,6 +67,22 @@ func TestPriorityThenBiggestFirst(t *testing.T) {
 	})
 }
 
+func TestTemporaryIndexesAreMadeInOrderOfPriority(t *testing.T) {
+	t.Parallel()
+	source := dbtest.SQLite(t)
+	makeTable(t, source, "a_last", 30)
+	makeTable(t, source, "b_urgent", 30)
+	var order []string
+	look := onCall(1, func() {
+		order = source.Strings(t, `SELECT tbl_name FROM sqlite_schema WHERE name LIKE 'tablerelay_reading%' ORDER BY rowid`)
+	})
+	require.NoError(t, between(t, source, dbtest.SQLite(t), replication.Config{
+		ReadingType: accessplan.Index("amount").Temporary(), ChunkRows: 10, Limits: replication.Limits{Throttle: look},
+		PerTable: replication.PerTable{"b_urgent": {Priority: -1}},
+	}).Load(bounded(t)))
+	assert.Equal(t, []string{"b_urgent", "a_last"}, order)
+}
+
 // crowd counts the workers that are inside it, and holds them there until it has been full once.
 type crowd struct {
 	mu       sync.Mutex
