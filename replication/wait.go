@@ -110,7 +110,7 @@ func (t *Target) reached(ctx context.Context, g *goal, expectAll bool) (bool, er
 			obstacles = append(obstacles, g.store.tableError(r.Source.Name, r.obstacle()))
 		case r.Phase != phaseReplicating, r.owed(), since.Before(batch.Confirmed):
 			return false, nil
-		case since.Alterations < g.position.Alterations:
+		case since.Alterations != g.position.Alterations && !g.position.Before(since):
 			altered = append(altered, r)
 		case since.Before(g.position):
 			behind = append(behind, r)
