@@ -32,6 +32,10 @@ type Buffer struct {
 	// PostgreSQL steps over uncommitted entries one by one, which is slow beside a huge open transaction.
 	Lanes string
 
+	// Alterations, if set, is a query that counts changes of the database which leave no entry. A batch's position
+	// carries the count.
+	Alterations string
+
 	// FlipEvery is the least time between two flips, since each ends in a TRUNCATE that rewrites catalog rows.
 	// The default is a second.
 	FlipEvery time.Duration
@@ -58,8 +62,6 @@ type dialect interface {
 	literal(text string) string
 
 	hasTable(ctx context.Context, tx engine.Tx, table engine.Name) (bool, error)
-	// alterations reads Position.Alterations.
-	alterations(ctx context.Context, tx engine.Tx) (int64, error)
 	// lockSchema keeps others from creating or dropping our objects until the transaction ends.
 	lockSchema(ctx context.Context, tx engine.Tx) error
 	sharedDDL(b Buffer) string

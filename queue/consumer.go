@@ -90,8 +90,11 @@ func (c Consumer) Begin(ctx context.Context) (*Batch, error) {
 		return nil, c.describe("begin a batch for", err)
 	}
 	s, err := c.readState(ctx, tx)
-	if err == nil {
-		s.Position.Alterations, err = c.Buffer.dialect().alterations(ctx, tx)
+	if err == nil && c.Buffer.Alterations != "" {
+		err = tx.Query(ctx, func(row []engine.Value) error {
+			s.Position.Alterations = row[0].Int()
+			return nil
+		}, c.Buffer.Alterations)
 	}
 	if err != nil {
 		tx.Rollback()

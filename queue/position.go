@@ -14,8 +14,7 @@ type Position struct {
 	// Snapshot is a pg_snapshot on PostgreSQL, and the last sequence number on SQLite.
 	Snapshot string `json:"snapshot,omitempty"`
 
-	// Alterations grows, on SQLite, by at least one with each statement that alters, drops or vacuums anything. The
-	// catalog alone cannot show a change that was undone.
+	// Alterations is what Buffer.Alterations gave in a batch's snapshot.
 	Alterations int64 `json:"alterations,omitempty"`
 
 	// Serial and Token name the token that was committed after the snapshot; see Batch.Seal. Of two tokens, a

@@ -30,8 +30,6 @@ func (postgresBuffer) hasTable(ctx context.Context, tx engine.Tx, table engine.N
 	return row != nil, err
 }
 
-func (postgresBuffer) alterations(context.Context, engine.Tx) (int64, error) { return 0, nil }
-
 func (postgresBuffer) lockSchema(ctx context.Context, tx engine.Tx) error {
 	_, err := tx.Exec(ctx, `SELECT pg_catalog.pg_advisory_xact_lock(pg_catalog.hashtext('tablerelay'))`)
 	return err

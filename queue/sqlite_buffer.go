@@ -53,19 +53,6 @@ func (sqliteBuffer) hasTable(ctx context.Context, tx engine.Tx, table engine.Nam
 	return row != nil, err
 }
 
-// Every statement that changes the schema raises its version, and a CREATE also adds one object, which cancels that.
-const sqliteAlterations = `
-	SELECT (SELECT schema_version FROM pragma_schema_version) - count(*)
-	FROM sqlite_master WHERE sql IS NOT NULL AND name NOT GLOB 'sqlite_*'`
-
-func (sqliteBuffer) alterations(ctx context.Context, tx engine.Tx) (int64, error) {
-	row, err := engine.QueryRow(ctx, tx, sqliteAlterations)
-	if err != nil {
-		return 0, err
-	}
-	return row[0].Int(), nil
-}
-
 func (sqliteBuffer) lockSchema(context.Context, engine.Tx) error { return nil }
 
 func (sqliteBuffer) sharedDDL(b Buffer) string {

@@ -62,6 +62,8 @@ type dialect interface {
 
 	// changesSQL selects, for each lane, NULL or a summary as JSON.
 	changesSQL(b *queue.Batch, since queue.Position, lanes []int) string
+	// alterationsSQL is the buffer's Alterations, for replaced.
+	alterationsSQL() string
 	// replaced lists those of the lanes whose table may have had a column replaced after since, with no trace in its
 	// fingerprint.
 	replaced(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) ([]int, error)
@@ -100,6 +102,7 @@ func (c Capture) buffer() queue.Buffer {
 	d := c.Source.Dialect()
 	return queue.Buffer{
 		DB: c.Source, Name: "log", Columns: dialectOf(d).columns(), Lanes: fill(d, `SELECT lane FROM {captures}`),
+		Alterations: dialectOf(d).alterationsSQL(),
 	}
 }
 

@@ -135,7 +135,9 @@ func (postgres) changesSQL(b *queue.Batch, since queue.Position, lanes []int) st
 		sqltext.Vars{"entries": b.Entries(since, "l.lane", "at, op, keys"), "lanes": laneList(lanes)})
 }
 
-// A column that is added again has another number.
+// A column that is added again has another number, which the fingerprint shows.
+func (postgres) alterationsSQL() string { return "" }
+
 func (postgres) replaced(context.Context, *queue.Batch, queue.Position, []int) ([]int, error) {
 	return nil, nil
 }

@@ -19,7 +19,9 @@ const sqliteKeyColumns = 16
 type sqlite struct{}
 
 func sqliteSQL(statement string, more ...sqltext.Vars) string {
-	return fill(engine.SQLite, statement, append(more, sqltext.Vars{"source": engine.SQLite.Own("source").SQL()})...)
+	return fill(engine.SQLite, statement, append(more, sqltext.Vars{
+		"source": engine.SQLite.Own("source").SQL(), "member": strconv.Itoa(memberLane),
+	})...)
 }
 
 // keySlots names the first n of an entry's columns for a key.
@@ -81,15 +83,15 @@ func (sqlite) identify(ctx context.Context, tx engine.Tx) error {
 	return err
 }
 
-// The row of the member lane counts in "builds" the lanes that have been given out. AUTOINCREMENT would leave
-// sqlite_sequence behind.
+// The row of the member lane counts in "seal" the triggers that we have dropped, and in "builds" the lanes that have
+// been given out. AUTOINCREMENT would leave sqlite_sequence behind.
 func (sqlite) create(ctx context.Context, tx engine.Tx, _ queue.Buffer) error {
 	_, err := tx.Exec(ctx, sqliteSQL(`
 		CREATE TABLE {captures} (
 		  lane INTEGER PRIMARY KEY, format INTEGER NOT NULL, name TEXT NOT NULL, key TEXT NOT NULL,
 		  seal TEXT NOT NULL, builds INTEGER NOT NULL);
 		CREATE TABLE {users} (lane INTEGER, consumer TEXT, PRIMARY KEY (lane, consumer)) WITHOUT ROWID;
-		INSERT INTO {captures} VALUES ({member}, {format}, '', '[]', '', 0)`, sqltext.Vars{"member": strconv.Itoa(memberLane)}))
+		INSERT INTO {captures} VALUES ({member}, {format}, '', '[]', '', 0)`))
 	return err
 }
 
@@ -99,9 +101,13 @@ func (sqlite) drop(ctx context.Context, tx engine.Tx, _ bool) error {
 }
 
 func (sqlite) release(ctx context.Context, tx engine.Tx, lane int) error {
-	_, err := tx.Exec(ctx, sqltext.Join(sqlitePurposes, "; ", func(purpose string) string {
-		return "DROP TRIGGER IF EXISTS " + triggerName(lane, purpose)
-	}))
+	each := func(separator, format string) string {
+		return sqltext.Join(sqlitePurposes, separator, func(purpose string) string { return fmt.Sprintf(format, triggerName(lane, purpose)) })
+	}
+	_, err := tx.Exec(ctx, sqliteSQL(`
+		UPDATE {captures} SET seal = seal + (SELECT count(*) FROM sqlite_master WHERE type = 'trigger' AND name IN ({names}))
+		WHERE lane = {member};
+		{drops}`, sqltext.Vars{"names": each(", ", "'%s'"), "drops": each("; ", "DROP TRIGGER IF EXISTS %s")}))
 	return err
 }
 

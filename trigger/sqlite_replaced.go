@@ -13,6 +13,14 @@ import (
 // it was. SQLite keeps no other trace, so the rows have to tell: columns are added at the end, and a new one has one
 // value, its default, in all rows that have not been written since.
 
+// alterationsSQL grows with each ALTER, DROP and VACUUM. Every statement that changes the schema raises its version; a
+// CREATE also adds one object, which cancels that. The triggers that we dropped are taken off, at two each.
+func (sqlite) alterationsSQL() string {
+	return sqliteSQL(`
+		SELECT (SELECT schema_version FROM pragma_schema_version) - count(*) - 2 * (SELECT seal FROM {captures} WHERE lane = {member})
+		FROM sqlite_master WHERE sql IS NOT NULL AND name NOT GLOB 'sqlite_*'`)
+}
+
 const sqliteLastColumn = `
 	SELECT name, dflt_value IS NOT NULL FROM pragma_table_xinfo($1, 'main') WHERE hidden = 0 ORDER BY cid DESC LIMIT 1`
 

@@ -177,6 +177,23 @@ func TestColumnThatIsReplacedByItsLikeMarksTheTable(t *testing.T) {
 	}
 }
 
+func TestOurOwnTriggersCastNoDoubtOnOtherTables(t *testing.T) {
+	t.Parallel()
+	db := sqliteSession(t, `CREATE TABLE t (k INTEGER PRIMARY KEY, v TEXT); INSERT INTO t VALUES (1, NULL);
+		CREATE TABLE other (k INTEGER PRIMARY KEY, u UNIQUE)`)
+	w, other := watch(t, db, "a", "t"), watch(t, db, "b", "other")
+	db.Exec(t, `ALTER TABLE other ADD x`)
+	other.add()
+	require.NoError(t, other.log.Close(t.Context()))
+	require.Zero(t, w.next())
+
+	// Nor do they hide anything.
+	other = watch(t, db, "b", "other")
+	db.Exec(t, `ALTER TABLE t DROP v; ALTER TABLE t ADD v TEXT`)
+	require.NoError(t, other.log.Close(t.Context()))
+	require.True(t, w.next().Whole)
+}
+
 func TestReplacedColumnIsFoundWithoutTheApplicationsCollation(t *testing.T) {
 	t.Parallel()
 	for _, key := range []string{`k COLLATE BINARY`, `k COLLATE BINARY, n`} {
