@@ -23,7 +23,7 @@ func TestMain(m *testing.M) {
 func tiny(t *testing.T, only string) options {
 	pgtest.Program(t, "initdb")
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
-	return options{only: only, runs: 1, scale: 0.0002, profiles: t.TempDir()}
+	return options{only: only, peers: "*", runs: 1, scale: 0.0002, profiles: t.TempDir()}
 }
 
 func TestSomeRowsRun(t *testing.T) {

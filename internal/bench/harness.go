@@ -99,10 +99,7 @@ func (b *bench) start(t *trial) {
 
 // play runs a row's contenders in turn. The order alternates, so that none always goes first.
 func (b *bench) play(ctx context.Context, r row) outcome {
-	contenders := []peer{{name: "ours", run: r.ours}}
-	if !b.oursOnly {
-		contenders = append(contenders, r.peers...)
-	}
+	contenders := append([]peer{{name: "ours", run: r.ours}}, r.peers...)
 	scores := make(outcome, len(contenders))
 	for i := range scores {
 		scores[i] = &score{values: map[figure][]float64{}}

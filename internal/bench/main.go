@@ -3,7 +3,7 @@
 //	go run ./internal/bench                         the main table
 //	go run ./internal/bench -list                   the names of rows and groups
 //	go run ./internal/bench -only wide -scale 0.01  a quick try of other features and shapes
-//	go run ./internal/bench -only load -ours -scale 10
+//	go run ./internal/bench -only load -peers 'binary*' -scale 10
 //
 // Run it inside the module, on a quiet machine. Memory and processor time are measured only on Linux. The exit
 // status is 1 if a run failed or gave a wrong result; a goal that is missed shows only in the table.
@@ -28,7 +28,7 @@ type options struct {
 	only     string
 	runs     int
 	scale    float64
-	oursOnly bool
+	peers    string
 	steady   time.Duration
 	profiles string
 }
@@ -40,7 +40,7 @@ func main() {
 	flag.StringVar(&o.only, "only", "main", "rows, groups or globs, with commas between")
 	flag.IntVar(&o.runs, "runs", 3, "runs of each contender")
 	flag.Float64Var(&o.scale, "scale", 1, "fraction or multiple of the row counts")
-	flag.BoolVar(&o.oursOnly, "ours", false, "skip the peers")
+	flag.StringVar(&o.peers, "peers", "*", "`glob` of the peers that take part")
 	flag.DurationVar(&o.steady, "steady", 10*time.Minute, "length of the row queue-steady")
 	flag.StringVar(&o.profiles, "cpuprofile", "", "`folder` that gets ROW.pprof, a profile of our last timed process")
 	list := flag.Bool("list", false, "list the rows")
@@ -78,6 +78,7 @@ func run(ctx context.Context, o options, out, log io.Writer) error {
 		printHead(out, t)
 		var failed []string
 		for _, r := range rows {
+			r.peers = slices.DeleteFunc(r.peers, func(p peer) bool { return !matches(o.peers, p.name) })
 			outcome := b.play(ctx, r)
 			check(ctx.Err())
 			printRow(out, r, outcome)
@@ -89,14 +90,18 @@ func run(ctx context.Context, o options, out, log io.Writer) error {
 	})
 }
 
+func matches(glob, name string) bool {
+	matched, _ := path.Match(glob, name) // a malformed one matches nothing
+	return matched
+}
+
 func choose(only string) ([]row, error) {
 	var chosen []row
 	for pattern := range strings.SplitSeq(only, ",") {
 		before := len(chosen)
 		for _, g := range groups() {
 			chosen = append(chosen, slices.DeleteFunc(g.rows, func(r row) bool {
-				matches, _ := path.Match(pattern, r.name)
-				return !matches && pattern != g.name
+				return !matches(pattern, r.name) && pattern != g.name
 			})...)
 		}
 		if len(chosen) == before {
