@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -18,16 +19,18 @@ func ourCapture(t *trial, source *database) func(int) {
 	}
 }
 
-// floorCapture gives pgbench's tables a statement trigger with a fixed body. It captures nothing, and shows what any
-// trigger costs.
-func floorCapture(body string) capturer {
+// floorCapture gives pgbench's tables a trigger for each statement or row, whose body may name the table's {key}. It
+// shows the least that a trigger costs.
+func floorCapture(each, body string) capturer {
 	return func(t *trial, source *database) func(int) {
 		t.exec(source, `
 			CREATE TABLE log (xid xid8 DEFAULT pg_current_xact_id(), key text);
-			CREATE INDEX ON log (xid);
-			CREATE FUNCTION floor_capture() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN `+body+` RETURN NULL; END $$`)
-		for _, table := range []string{"accounts", "branches", "tellers", "history"} {
-			t.exec(source, `CREATE TRIGGER capture AFTER INSERT OR UPDATE ON pgbench_`+table+` EXECUTE FUNCTION floor_capture()`)
+			CREATE INDEX ON log (xid)`)
+		for table, key := range map[string]string{"accounts": "aid", "branches": "bid", "tellers": "tid", "history": "aid"} {
+			t.exec(source, fmt.Sprintf(`
+				CREATE FUNCTION capture_%[1]s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN %[2]s RETURN NULL; END $$;
+				CREATE TRIGGER capture AFTER INSERT OR UPDATE ON pgbench_%[1]s FOR EACH %[3]s EXECUTE FUNCTION capture_%[1]s()`,
+				table, strings.ReplaceAll(body, "{key}", key), each))
 		}
 		return func(int) {}
 	}

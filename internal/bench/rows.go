@@ -54,8 +54,9 @@ func mainRows() []row {
 		{name: "capture-pgbench", work: "Capture, in pgbench", ours: pgbenchRate(ourCapture),
 			peers: []peer{
 				{"no capture", pgbenchRate(noCapture), 0.88, 0},
-				{"a trigger that does nothing", pgbenchRate(floorCapture("")), 0, 0},
-				{"a trigger that logs a constant", pgbenchRate(floorCapture("INSERT INTO log (key) VALUES ('1');")), 0, 0},
+				{"a trigger that does nothing", pgbenchRate(floorCapture("STATEMENT", "")), 0, 0},
+				{"a trigger that logs a constant", pgbenchRate(floorCapture("STATEMENT", "INSERT INTO log (key) VALUES ('1');")), 0, 0},
+				{"a trigger that logs the new key", pgbenchRate(floorCapture("ROW", "INSERT INTO log (key) VALUES (NEW.{key});")), 0, 0},
 			}},
 
 		{name: "delay", work: "Follow 1,000 pgbench transactions/s", ours: delayUnderLoad(ourFollower),
