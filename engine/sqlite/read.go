@@ -56,7 +56,7 @@ const (
 	// A scan reads each page once, so a small cache serves as well, and stays in the processor's own.
 	scanCacheKiB = 256
 	// Rows that an index points to need the table's inner pages again and again.
-	seekCacheKiB = 2 << 10
+	seekCacheKiB = 1 << 10
 )
 
 func (t *transaction) fitCache(ctx context.Context, table *engine.Table, sel engine.Selection) error {

@@ -58,7 +58,7 @@ func TestSnapshotsCacheFitsTheReading(t *testing.T) {
 	require.NoError(t, err)
 	defer tx.Rollback()
 
-	for where, kiB := range map[string]int64{"": 256, "rowid > 1": 256, "k > 'a'": 2048, "k = 'a' AND rowid > 1 OR k > 'a'": 2048} {
+	for where, kiB := range map[string]int64{"": 256, "rowid > 1": 256, "k > 'a'": 1024, "k = 'a' AND rowid > 1 OR k > 'a'": 1024} {
 		feed := tx.Read(table, engine.Selection{Range: engine.Range{Where: engine.Condition{SQL: where}}})
 		require.NoError(t, feed.Rows(ctx, func(*engine.Rows) error { return nil }))
 		size, err := engine.QueryRow(ctx, tx, "PRAGMA cache_size")
