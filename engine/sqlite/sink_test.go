@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tablerelay/tablerelay/engine"
+	"github.com/tablerelay/tablerelay/engine/sqlite"
+	"github.com/tablerelay/tablerelay/internal/dbtest"
 )
 
 func TestAffinityNeverChangesAValue(t *testing.T) {
@@ -155,4 +157,19 @@ func TestANewColumnNeverShowsADroppedOnesValues(t *testing.T) {
 	require.NoError(t, d.write(func(tx fullTx) error { return second(tx.Alter(t.Context(), &before, after)) }))
 	require.Equal(t, []string{"id", "left_behind_dropped", "early", "left_behind"}, engine.Names(d.table("t").Columns))
 	require.Equal(t, []string{"1 'old' NULL NULL"}, d.query("SELECT * FROM t"))
+}
+
+func TestCreateNamesTheTableOfWhatItLeavesOut(t *testing.T) {
+	t.Parallel()
+	tx, err := dbtest.SQLite(t).Engine.(*sqlite.Engine).BeginWrite(t.Context(), engine.Write)
+	require.NoError(t, err)
+	defer tx.Rollback()
+	table := func(name, collation string) *engine.Table {
+		return &engine.Table{
+			Name: engine.Name{Name: name}, Dialect: engine.SQLite, Columns: []engine.Column{{Name: "v", Type: "TEXT", Collation: collation}},
+		}
+	}
+	omitted, err := tx.(engine.Builder).Create(t.Context(), table("a", ""), table("b", `"theirs"`))
+	require.NoError(t, err)
+	require.Equal(t, []string{`b: collation "theirs" of column v`}, omitted)
 }
