@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -10,9 +11,27 @@ import (
 
 const whyReplaced = "another table has taken its place"
 
+// changeTogether changes records if the state is still st, and returns the new one of old, which is among them.
+func (f follower) changeTogether(ctx context.Context, st *state, old *record, records []*record, change func(*edit, *record) error,
+) (result *record, err error) {
+	err = f.updateEach(ctx, records, func(e *edit, r *record) error {
+		if e.head.Revision != st.head.Revision {
+			return errOvertaken
+		}
+		if r.key() == old.key() {
+			result = r
+		}
+		return change(e, r)
+	})
+	if result == nil {
+		return nil, cmp.Or(err, errOvertaken)
+	}
+	return result, err
+}
+
 // followReplacement answers the loss of a table. SQLite's usual migration fills a new table and gives it the old one's
 // name. If that was picked up meanwhile, its replication ends, and the old table's goes on with a reload.
-func (f follower) followReplacement(ctx context.Context, old *record) (result *record, err error) {
+func (f follower) followReplacement(ctx context.Context, old *record) (*record, error) {
 	if old.Source.Dialect != engine.SQLite {
 		return nil, errGone
 	}
@@ -32,12 +51,8 @@ func (f follower) followReplacement(ctx context.Context, old *record) (result *r
 	if len(scratch) == 0 {
 		return nil, errGone
 	}
-	err = f.updateEach(ctx, append(scratch, old), func(e *edit, r *record) error {
-		if e.head.Revision != st.head.Revision {
-			return errOvertaken
-		}
+	return f.changeTogether(ctx, st, old, append(scratch, old), func(e *edit, r *record) error {
 		if r.key() == old.key() {
-			result = r
 			r.reload(&e.head, whyReplaced)
 			return nil
 		}
@@ -45,16 +60,12 @@ func (f follower) followReplacement(ctx context.Context, old *record) (result *r
 		r.Unfinished, r.Notes = false, []string{"it has taken the place of " + old.Source.Name.String() + "; this copy can be dropped"}
 		return err
 	})
-	if err == nil && result == nil {
-		err = errOvertaken
-	}
-	return result, err
 }
 
 // followSwap answers tables that have taken each other's names, so that no copy can be renamed first. Each copy keeps
 // its name, and is loaded again from the table that has it now. The result is nil if the table is in no such ring, or
 // if the ring's rules differ: a column that one table's rules hide could then reach the other's copy.
-func (f follower) followSwap(ctx context.Context, old *record) (result *record, err error) {
+func (f follower) followSwap(ctx context.Context, old *record) (*record, error) {
 	st, err := f.read(ctx, nil)
 	if err != nil {
 		return nil, err
@@ -73,18 +84,9 @@ func (f follower) followSwap(ctx context.Context, old *record) (result *record, 
 		successors[r.key()] = trigger.Captured{Lane: next.Capture.Lane, Name: r.Source.Name}
 		ring, r = append(ring, next), next
 	}
-	err = f.updateEach(ctx, ring, func(e *edit, r *record) error {
-		if e.head.Revision != st.head.Revision {
-			return errOvertaken
-		}
+	return f.changeTogether(ctx, st, old, ring, func(e *edit, r *record) error {
 		r.Capture = successors[r.key()]
-		if r.reload(&e.head, whyReplaced); r.key() == old.key() {
-			result = r
-		}
+		r.reload(&e.head, whyReplaced)
 		return nil
 	})
-	if err == nil && result == nil {
-		err = errOvertaken
-	}
-	return result, err
 }
