@@ -64,7 +64,7 @@ func (f follower) followReplacement(ctx context.Context, old *record) (*record, 
 
 // followSwap answers tables that have taken each other's names, so that no copy can be renamed first. Each copy keeps
 // its name, and is loaded again from the table that has it now. The result is nil if the table is in no such ring, or
-// if the ring's rules differ: a column that one table's rules hide could then reach the other's copy.
+// if the ring's copies are not interchangeable.
 func (f follower) followSwap(ctx context.Context, old *record) (*record, error) {
 	st, err := f.read(ctx, nil)
 	if err != nil {
@@ -78,7 +78,7 @@ func (f follower) followSwap(ctx context.Context, old *record) (*record, error) 
 	successors := map[string]trigger.Captured{}
 	for r := old; len(ring) == 0 || r.key() != old.key(); {
 		next := present[r.Source.Name]
-		if next == nil || !next.active() || next.key() == r.key() || slices.Contains(ring, next) || next.Rules.digest() != old.Rules.digest() {
+		if next == nil || !next.active() || next.key() == r.key() || slices.Contains(ring, next) || !interchangeable(next, old) {
 			return nil, nil
 		}
 		successors[r.key()] = trigger.Captured{Lane: next.Capture.Lane, Name: r.Source.Name}
@@ -89,4 +89,13 @@ func (f follower) followSwap(ctx context.Context, old *record) (*record, error) 
 		r.reload(&e.head, whyReplaced)
 		return nil
 	})
+}
+
+// interchangeable reports whether either copy can take the other's rows. Under other rules a hidden column could reach
+// it, and with other columns it would keep its old values beside rows that they never belonged to.
+func interchangeable(a, b *record) bool {
+	return a.Rules.digest() == b.Rules.digest() && slices.Equal(a.Source.Key, b.Source.Key) &&
+		slices.EqualFunc(a.Source.Columns, b.Source.Columns, func(x, y engine.Column) bool {
+			return x.Name == y.Name && x.ID == y.ID && x.Type == y.Type
+		})
 }

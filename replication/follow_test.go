@@ -200,6 +200,20 @@ func TestTablesThatSwapNamesAreFollowed(t *testing.T) {
 			})
 		})
 	})
+	for name, columns := range map[string]string{
+		"with other columns": `id integer PRIMARY KEY, v text, n integer`, "with another key": `id integer, v text PRIMARY KEY`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+				source.Exec(t, tables+`; DROP TABLE b; CREATE TABLE b (`+columns+`); INSERT INTO b (id, v) VALUES (2, 'b')`)
+				r := between(t, source, target, replication.Config{})
+				require.NoError(t, r.Once(bounded(t)))
+				source.Exec(t, swap)
+				require.ErrorContains(t, r.Once(bounded(t)), "the target's")
+				require.Equal(t, []string{"1|a", "2|a"}, target.Strings(t, `SELECT * FROM a ORDER BY id`))
+			})
+		})
+	}
 	t.Run("with other rules", func(t *testing.T) {
 		dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
 			source.Exec(t, tables)
