@@ -62,7 +62,8 @@ func (postgres) drop(ctx context.Context, tx engine.Tx, installed bool) error {
 	if !installed {
 		return nil
 	}
-	_, err := tx.Exec(ctx, postgresSQL(`SET LOCAL lock_timeout = '100ms'; DROP TABLE {users}, {captures}`))
+	_, err := tx.Exec(ctx, postgresSQL(`
+		SET LOCAL lock_timeout = '100ms'; DROP TABLE {users}, {captures}; DROP FUNCTION IF EXISTS {is_named}`))
 	return err
 }
 

@@ -35,11 +35,18 @@ type keyColumn struct {
 
 func functionName(lane int) engine.Name { return engine.Postgres.Own("capture_" + strconv.Itoa(lane)) }
 
+// isNamed tests that a column and its table are called what they were. It reads the catalog, yet is declared IMMUTABLE,
+// so that a writer runs it when it plans a call and not on every write. That is sound because the call names the table
+// as a regclass constant: any ALTER of the table discards the plan.
+const isNamed = `
+	CREATE OR REPLACE FUNCTION {is_named}(relation regclass, attnum integer, address text[]) RETURNS boolean IMMUTABLE
+	RETURN (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names = address;`
+
 func (f postgresFunction) definition() string {
-	return sqltext.Fill(`
+	return postgresSQL(isNamed+`
 		SET LOCAL check_function_bodies = off;
 		CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER {settings} AS {body};
-		REVOKE ALL ON FUNCTION {name}() FROM PUBLIC;
+		REVOKE ALL ON FUNCTION {name}(), {is_named} FROM PUBLIC;
 	`, sqltext.Vars{"name": functionName(f.lane).SQL(), "settings": f.settings(), "body": sqltext.PostgresString(f.body())})
 }
 
@@ -213,12 +220,11 @@ func (f postgresFunction) body() string {
 	return postgresSQL(keyedBody, vars)
 }
 
-// named tests, in the backend's caches, that the table and its key are called what they were. It fails after a rename,
-// a drop, or a restore under other OIDs.
+// named is true until the table or its key is renamed, dropped, or restored under another OID.
 func (f postgresFunction) named(vars sqltext.Vars) string {
 	return sqltext.Join(f.key, " AND ", func(column keyColumn) string {
 		return postgresSQL(
-			`(pg_catalog.pg_identify_object_as_address({pg_class}, '{oid}', {number})).object_names {=} ARRAY[{address}]`,
+			`{is_named}('{oid}'::pg_catalog.regclass, {number}, ARRAY[{address}])`,
 			vars, sqltext.Vars{
 				"number":  strconv.Itoa(column.number),
 				"address": sqltext.Join([]string{f.table.Name.Schema, f.table.Name.Name, column.name}, ", ", sqltext.PostgresString),

@@ -222,6 +222,28 @@ func TestKeyMigrations(t *testing.T) {
 	}
 }
 
+// A writer keeps the test of the key's name in its plans, which another session's migration must discard.
+func TestWriterWithPlansSeesOthersRenames(t *testing.T) {
+	eachLayout(t, func(t *testing.T, db *dbtest.DB, w *watcher) {
+		migrator, table := dbtest.Open(t, db.URL), "t"
+		if db.Int(t, `SELECT count(*) FROM pg_class WHERE relname = 'low'`) > 0 {
+			table = "low"
+		}
+		for _, migration := range []string{
+			`SELECT`,
+			`ALTER TABLE t RENAME id TO n; ALTER TABLE t RENAME v TO id`,
+			`ALTER TABLE t RENAME id TO v; ALTER TABLE t RENAME n TO id`,
+			`ALTER TABLE t RENAME id TO n`,
+		} {
+			db.Exec(t, `BEGIN; SELECT 1`)
+			migrator.Exec(t, migration)
+			// From its sixth run on, a statement has a plan that lasts.
+			db.Exec(t, strings.Repeat(`INSERT INTO `+table+` VALUES (1, 2); DELETE FROM `+table+`;`, 7))
+			w.logs(`COMMIT`, "1")
+		}
+	})
+}
+
 func TestOldSnapshotWritesAfterARename(t *testing.T) {
 	t.Parallel()
 	db := dbtest.Postgres(t)
