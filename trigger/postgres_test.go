@@ -27,6 +27,20 @@ func oneSession(t *testing.T, url string) *dbtest.DB {
 	return db
 }
 
+// begin opens a transaction of the application's. The pool would discard a connection on which a script left one open.
+func begin(t *testing.T, db *dbtest.DB, first string) (exec func(sql string), commit func()) {
+	t.Helper()
+	tx, err := db.SQL.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	exec = func(sql string) {
+		t.Helper()
+		_, err := tx.ExecContext(t.Context(), sql)
+		require.NoError(t, err, sql)
+	}
+	exec(first)
+	return exec, func() { require.NoError(t, tx.Commit()) }
+}
+
 // eachLayout runs a test on a table with statement triggers, and on one with row triggers.
 func eachLayout(t *testing.T, test func(t *testing.T, db *dbtest.DB, w *watcher)) {
 	for name, schema := range map[string]string{"plain": plainTable, "partitioned": partitionedTable} {
@@ -97,17 +111,14 @@ func TestLateCommitIsNotLost(t *testing.T) {
 	db.Exec(t, plainTable)
 	w := watch(t, db, "a", "t")
 	w.log.Buffer.FlipEvery = time.Nanosecond
-	late, err := db.SQL.BeginTx(t.Context(), nil)
-	require.NoError(t, err)
-	_, err = late.ExecContext(t.Context(), `INSERT INTO t VALUES (1)`)
-	require.NoError(t, err)
+	_, commitLate := begin(t, db, `INSERT INTO t VALUES (1)`)
 	w.logs(`INSERT INTO t VALUES (2)`, "2")
 	for range 3 {
 		_, err := w.log.Buffer.Reclaim(t.Context())
 		require.NoError(t, err)
 		w.logs(`UPDATE t SET v = v + 1`, "2")
 	}
-	require.NoError(t, late.Commit())
+	commitLate()
 	w.logs(`SELECT`, "1")
 }
 
@@ -235,11 +246,12 @@ func TestWriterWithPlansSeesOthersRenames(t *testing.T) {
 			`ALTER TABLE t RENAME id TO v; ALTER TABLE t RENAME n TO id`,
 			`ALTER TABLE t RENAME id TO n`,
 		} {
-			db.Exec(t, `BEGIN; SELECT 1`)
+			exec, commit := begin(t, db, `SELECT`)
 			migrator.Exec(t, migration)
 			// From its sixth run on, a statement has a plan that lasts.
-			db.Exec(t, strings.Repeat(`INSERT INTO `+table+` VALUES (1, 2); DELETE FROM `+table+`;`, 7))
-			w.logs(`COMMIT`, "1")
+			exec(strings.Repeat(`INSERT INTO `+table+` VALUES (1, 2); DELETE FROM `+table+`;`, 7))
+			commit()
+			require.Equal(t, []string{"1"}, w.next().keys, migration)
 		}
 	})
 }
@@ -249,10 +261,10 @@ func TestOldSnapshotWritesAfterARename(t *testing.T) {
 	db := dbtest.Postgres(t)
 	db.Exec(t, plainTable)
 	w := watch(t, db, "a", "t")
-	old := oneSession(t, db.URL)
-	old.Exec(t, `BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT 1`)
+	exec, commit := begin(t, db, `SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; SELECT 1`)
 	db.Exec(t, `ALTER TABLE t RENAME id TO n`)
-	old.Exec(t, `INSERT INTO t VALUES (1); COMMIT`)
+	exec(`INSERT INTO t VALUES (1)`)
+	commit()
 	w.logs(`SELECT`, "1")
 }
 
