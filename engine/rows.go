@@ -41,6 +41,14 @@ func (r *Rows) Append(values ...Value) {
 	}
 }
 
+// Adopt is Append without the copy, for values whose bytes nothing will change.
+func (r *Rows) Adopt(values ...Value) {
+	for _, v := range values {
+		r.size += len(v.content)
+	}
+	r.values = append(r.values, values...)
+}
+
 // Width is the number of columns.
 func (r *Rows) Width() int { return r.width }
 

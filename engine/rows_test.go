@@ -31,6 +31,13 @@ func TestRowsCopyTheirBytesAsTheyGrow(t *testing.T) {
 	}
 }
 
+func TestAdoptedBytesAreSharedAndCounted(t *testing.T) {
+	rows, buffer := engine.NewRows(2), make([]byte, 1<<20)
+	rows.Adopt(engine.IntValue(1), engine.BlobValue(buffer))
+	assert.Same(t, &buffer[0], &rows.Row(0)[1].Bytes()[0])
+	assert.True(t, rows.Full())
+}
+
 func TestAppendingToARowLeavesTheNextAlone(t *testing.T) {
 	rows := engine.NewRows(1)
 	rows.Append(engine.TextValue("a"), engine.TextValue("b"))

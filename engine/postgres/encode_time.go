@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -17,7 +16,7 @@ const (
 	dayMicros    = daySeconds * secondMicros
 
 	// PostgreSQL counts days from 2000-01-01. The rest are the ends of its ranges in that count.
-	millenniumFromMarch = 2483590 // that day, as momentScanner.date counts
+	millenniumFromMarch = 2483589 // that day, as firstOfMonth counts
 	earliestDay         = -2451545
 	endOfTimestamps     = 106751983
 	endOfDates          = 2145031949
@@ -35,124 +34,107 @@ type moment struct {
 	unusual bool
 }
 
-// momentScanner reads fixed forms. Once it has failed it stays so.
-type momentScanner struct {
-	rest   []byte
-	failed bool
-}
-
-func (s *momentScanner) skip(b byte) bool {
-	found := len(s.rest) > 0 && s.rest[0] == b
-	if found {
-		s.rest = s.rest[1:]
-	}
-	return found
-}
-
-func (s *momentScanner) expect(b byte) { s.failed = !s.skip(b) || s.failed }
-
-// number reads from least to most digits, and returns their value and their count.
-func (s *momentScanner) number(least, most int) (value int64, count int) {
-	for _, digit := range s.rest[:min(most, len(s.rest))] {
-		if digit-'0' > 9 {
-			break
-		}
-		value, count = 10*value+int64(digit-'0'), count+1
-	}
-	s.rest, s.failed = s.rest[count:], s.failed || count < least
-	return value, count
-}
-
-func (s *momentScanner) pair(largest int64) int64 {
-	if len(s.rest) < 2 {
-		s.failed = true
-		return 0
-	}
-	tens, ones := s.rest[0]-'0', s.rest[1]-'0'
-	value := int64(10*tens + ones)
-	s.rest, s.failed = s.rest[2:], s.failed || max(tens, ones) > 9 || value > largest
-	return value
-}
-
 func parseMoment(text []byte) (m moment, ok bool) {
 	text, beforeChrist := bytes.CutSuffix(text, []byte(" BC"))
-	s := momentScanner{rest: text}
-	m.hasDate = len(text) > 2 && text[2] != ':'
-	m.hasTime = !m.hasDate
-	if m.hasDate {
-		m.day = s.date(beforeChrist)
-		m.unusual = s.skip('T')
-		m.hasTime = m.unusual || s.skip(' ')
+	if m.hasDate = len(text) > 2 && text[2] != ':'; m.hasDate {
+		if m.day, text, ok = cutDate(text, beforeChrist); !ok || len(text) == 0 {
+			return m, ok
+		}
+		if m.unusual = text[0] == 'T'; !m.unusual && text[0] != ' ' {
+			return m, false
+		}
+		text = text[1:]
 	}
-	if m.hasTime {
-		s.clock(&m)
-		s.zone(&m)
+	m.hasTime = true
+	if text, ok = m.cutClock(text); ok && len(text) > 0 {
+		ok = m.readZone(text)
 	}
 	inDay := m.micros < dayMicros || m.micros == dayMicros && !m.hasDate
-	return m, !s.failed && len(s.rest) == 0 && inDay && (m.hasDate || !beforeChrist)
+	return m, ok && inDay && (m.hasDate || !beforeChrist)
 }
 
-func (s *momentScanner) date(beforeChrist bool) int64 {
-	padded := len(s.rest) > 0 && s.rest[0] == '0'
-	year, digits := s.number(4, 7)
-	s.expect('-')
-	month := s.pair(12)
-	s.expect('-')
-	day := s.pair(31)
-	s.failed = s.failed || year == 0 || month == 0 || padded && digits > 4
+// cutNumber reads up to nine digits, and returns their value and their count.
+func cutNumber(text []byte) (value int64, count int, rest []byte) {
+	for ; count < min(len(text), 9) && text[count]-'0' <= 9; count++ {
+		value = 10*value + int64(text[count]-'0')
+	}
+	return value, count, text[count:]
+}
+
+// pair is the value of two digits, or else too large for any field.
+func pair(tens, ones byte) int64 {
+	if tens, ones = tens-'0', ones-'0'; max(tens, ones) > 9 {
+		return 100
+	}
+	return int64(10*tens + ones)
+}
+
+func cutDate(text []byte, beforeChrist bool) (days int64, rest []byte, ok bool) {
+	year, digits, rest := cutNumber(text)
+	if digits < 4 || digits > 7 || digits > 4 && text[0] == '0' || len(rest) < 6 || rest[0] != '-' || rest[3] != '-' {
+		return 0, nil, false
+	}
+	month, day := pair(rest[1], rest[2]), pair(rest[4], rest[5])
+	ok = year > 0 && 1 <= month && month <= 12 && day > 0
 	if beforeChrist {
 		year = 1 - year
 	}
-	s.failed = s.failed || day == 0 || day > 28 && time.Date(int(year), time.Month(month), int(day), 0, 0, 0, 0, time.UTC).Day() != int(day)
-
-	// Years are counted from March of 4801 BC, so that none in range is negative and each ends with its leap day.
-	year, month = year+4800-(14-month)/12, (month+9)%12
-	return 365*year + year/4 - year/100 + year/400 + (153*month+2)/5 + day - millenniumFromMarch
+	days = firstOfMonth(year, month) + day - 1
+	return days, rest[6:], ok && (day <= 28 || days < firstOfMonth(year, month+1))
 }
 
-func (s *momentScanner) clock(m *moment) {
-	hour := s.pair(24)
-	s.expect(':')
-	m.micros = (60*hour + s.pair(59)) * 60 * secondMicros
-	if !s.skip(':') {
+// firstOfMonth counts years from March of 4801 BC, so that none in range is negative and each ends with its leap day.
+func firstOfMonth(year, month int64) int64 {
+	if year, month = year+4800, month-3; month < 0 {
+		year, month = year-1, month+12
+	}
+	return 365*year + year/4 - year/100 + year/400 + (153*month+2)/5 - millenniumFromMarch
+}
+
+func (m *moment) cutClock(text []byte) (rest []byte, ok bool) {
+	if len(text) < 5 || text[2] != ':' {
+		return nil, false
+	}
+	hour, minute, second := pair(text[0], text[1]), pair(text[3], text[4]), int64(0)
+	if rest = text[5:]; len(rest) < 3 || rest[0] != ':' {
 		m.unusual = true
-		return
+	} else if second, rest = pair(rest[1], rest[2]), rest[3:]; len(rest) > 1 && rest[0] == '.' {
+		rest = m.cutFraction(rest)
 	}
-	m.micros += s.pair(59) * secondMicros
-	if !s.skip('.') {
-		return
+	m.micros += ((60*hour+minute)*60 + second) * secondMicros
+	return rest, hour <= 24 && minute < 60 && second < 60 && m.digits <= 6
+}
+
+// cutFraction reads a point and its digits. It leaves a point that has none.
+func (m *moment) cutFraction(text []byte) []byte {
+	fraction, digits, rest := cutNumber(text[1:])
+	if digits == 0 {
+		return text
 	}
-	fraction, digits := s.number(1, 9)
 	for ; digits > 0 && fraction%10 == 0; digits-- {
 		fraction, m.unusual = fraction/10, true
 	}
-	m.digits = digits
-	for ; digits < 6; digits++ {
+	for m.digits = digits; digits < 6; digits++ {
 		fraction *= 10
 	}
-	m.micros += fraction
-	s.failed = s.failed || m.digits > 6
+	m.micros = fraction
+	return rest
 }
 
-func (s *momentScanner) zone(m *moment) {
-	m.hasZone = len(s.rest) > 0
-	if !m.hasZone {
-		return
+func (m *moment) readZone(text []byte) bool {
+	m.hasZone, m.unusual = true, m.unusual || string(text) != "+00:00"
+	var minutes int64
+	switch n := len(text); {
+	case n == len("+hhmm"), n == len("+hh:mm") && text[3] == ':':
+		minutes = pair(text[n-2], text[n-1])
+	case n != len("+hh"):
+		return string(text) == "Z"
 	}
-	m.unusual = m.unusual || string(s.rest) != "+00:00"
-	if s.skip('Z') {
-		return
+	hours := pair(text[1], text[2])
+	if m.offset = (60*hours + minutes) * 60 * secondMicros; text[0] == '-' {
+		m.offset = -m.offset
 	}
-	sign := int64(-1)
-	if !s.skip('-') {
-		s.expect('+')
-		sign = 1
-	}
-	minutes := 60 * s.pair(15)
-	if s.skip(':') || len(s.rest) > 0 {
-		minutes += s.pair(59)
-	}
-	m.offset = sign * minutes * 60 * secondMicros
+	return (text[0] == '+' || text[0] == '-') && hours <= 15 && minutes < 60
 }
 
 func (c *codec) appendMoment(buf []byte, v engine.Value) ([]byte, bool) {

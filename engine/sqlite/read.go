@@ -83,7 +83,7 @@ func (t *transaction) readBatches(ctx context.Context, width int, sql string, ar
 		if row, err = decode(row[:0], cells); err != nil {
 			return err
 		}
-		if rows.Append(row...); !rows.Full() {
+		if rows.Adopt(row...); !rows.Full() {
 			return nil
 		}
 		defer rows.Reset()
