@@ -144,7 +144,11 @@ func (t *Target) Verify(ctx context.Context, options VerifyOptions) (VerifyRepor
 	}
 
 	options.Limit = max(cmp.Or(options.Limit, defaultVerifyLimit), 0)
-	v := verifier{Target: t, store: s, state: st, readable: readable, options: options, seed: maphash.MakeSeed(), rewrote: new(bool)}
+	v := verifier{
+		Target: t, store: s, state: st, readable: readable, options: options, seed: maphash.MakeSeed(),
+		rewrote: new(bool), spare: new(spareVantage),
+	}
+	defer v.spare.drop()
 	results, failures := v.verifyAll(ctx, records)
 	for _, result := range results {
 		if result != nil {
@@ -200,6 +204,7 @@ type verifier struct {
 	seed     maphash.Seed
 	// rewrote is set by each repair that commits.
 	rewrote *bool
+	spare   *spareVantage
 }
 
 // verifyAll gives each table's result and error. Where foreign keys stay in force, one table's repair may have to wait

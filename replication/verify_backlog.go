@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/tablerelay/tablerelay/engine"
-	"github.com/tablerelay/tablerelay/internal/sqltext"
 	"github.com/tablerelay/tablerelay/queue"
 	"github.com/tablerelay/tablerelay/trigger"
 )
@@ -23,45 +22,6 @@ func (k keyHashes) has(hash int64) bool {
 	return found
 }
 
-// logHold puts off the emptying of PostgreSQL's log, which no snapshot would see through. On SQLite a snapshot keeps
-// the entries, and the hold is the zero one.
-type logHold struct {
-	// tx has a lock that stops no writer, on a connection outside the pool.
-	tx engine.Tx
-	// confirmed is how far the log could have been emptied before that.
-	confirmed queue.Position
-}
-
-func (c *comparison) holdLog(ctx context.Context, hold *logHold) (err error) {
-	if !c.rec.active() || c.rec.Source.Dialect != engine.Postgres {
-		return nil
-	}
-	if hold.tx, err = c.relay.source.Begin(ctx, engine.Autocommit); err != nil {
-		return err
-	}
-	consumer := c.log().Consumer
-	buffers := consumer.Buffer.Tables()
-	_, err = hold.tx.Exec(ctx, sqltext.Fill(`BEGIN ISOLATION LEVEL READ COMMITTED; LOCK TABLE {buffers} IN ACCESS SHARE MODE`,
-		sqltext.Vars{"buffers": sqltext.Join(buffers[:], ", ", engine.Name.SQL)}))
-	if err != nil {
-		return fmt.Errorf("hold the source's log: %w", err)
-	}
-	batch, err := consumer.Begin(ctx)
-	if err != nil {
-		return explainRestored(err)
-	}
-	batch.Close()
-	hold.confirmed = batch.Confirmed
-	return nil
-}
-
-func (h *logHold) release() {
-	if h.tx != nil {
-		h.tx.Rollback()
-		h.tx = nil
-	}
-}
-
 // frozen is a database whose transactions all see one snapshot.
 type frozen struct {
 	engine.DB
@@ -73,7 +33,7 @@ func (f frozen) Begin(ctx context.Context, _ engine.Mode) (engine.Tx, error) {
 }
 
 // excuse finds the keys that were logged between the copy's position and the source's snapshot.
-func (c *comparison) excuse(ctx context.Context, hold *logHold) error {
+func (c *comparison) excuse(ctx context.Context, v *vantage) error {
 	if !c.rec.active() {
 		return nil
 	}
@@ -84,7 +44,7 @@ func (c *comparison) excuse(ctx context.Context, hold *logHold) error {
 		return explainRestored(err)
 	}
 	defer batch.Close()
-	if c.until = batch.Position; c.since.Before(cmp.Or(hold.confirmed, batch.Confirmed)) {
+	if c.until = batch.Position; c.since.Before(cmp.Or(v.confirmed, batch.Confirmed)) {
 		return errLogGone
 	}
 	change, err := c.backlogSince(ctx, batch, c.since)
@@ -95,8 +55,8 @@ func (c *comparison) excuse(ctx context.Context, hold *logHold) error {
 		c.hasher = c.local
 	}
 	c.source.excused, c.copy.excused, err = c.loggedKeys(ctx, batch, c.since, change, c.hasher)
-	if err == nil && hold.tx != nil {
-		_, err = hold.tx.Exec(ctx, "SELECT") // the lock has lasted
+	if err == nil && v.logHold != nil {
+		_, err = v.logHold.Exec(ctx, "SELECT") // the lock has lasted
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package replication_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -155,4 +156,27 @@ func TestVerifyOnSmallPoolsAndThroughPgBouncer(t *testing.T) {
 			requireRepairs(t, r, spoiltOrders...)
 		})
 	}
+}
+
+// The tables after the first start at its snapshots, and are changed and replicated while it is being read.
+func TestVerifyTablesThatChangeAfterTheirSnapshot(t *testing.T) {
+	t.Parallel()
+	dbtest.Pairs(t, func(t *testing.T, source, target *dbtest.DB) {
+		for _, table := range []string{"a", "b", "c", "d", "e"} {
+			source.Exec(t, `CREATE TABLE `+table+` (id integer PRIMARY KEY, n integer, gone integer, note text);
+				INSERT INTO `+table+` VALUES (1, 1, 1, 'x'), (2, 2, 2, 'y')`)
+		}
+		replicator := between(t, source, target, replication.Config{})
+		require.NoError(t, replicator.Once(bounded(t)))
+		source.Exec(t, `UPDATE b SET n = 10 WHERE id = 1`)
+		target.Exec(t, `UPDATE d SET n = 0 WHERE id = 2`)
+
+		change := sync.OnceValue(func() error {
+			_, err := source.SQL.ExecContext(t.Context(), `UPDATE b SET n = n + 1; ALTER TABLE c DROP COLUMN gone; DELETE FROM e`)
+			return errors.Join(err, replicator.Once(bounded(t)))
+		})
+		limits := replication.Limits{Throttle: func(context.Context) error { return change() }}
+		requireRepairs(t, between(t, source, target, replication.Config{Limits: limits}), "different id=2 n")
+		dbtest.RequireEqual(t, source, target, "a", "b", "d", "e")
+	})
 }

@@ -65,12 +65,16 @@ func (p *piles) add(row suspect) (err error) {
 	return err
 }
 
+func (p *piles) size() (bytes int64) {
+	for i := range p.all {
+		bytes += p.all[i].size
+	}
+	return bytes
+}
+
 // each hands over every part, as a function that reads it.
 func (p *piles) each(take func(read func(func(suspect) error) error) error) error {
-	var total int64
-	for i := range p.all {
-		total += p.all[i].size
-	}
+	total := p.size()
 	for i := range p.all {
 		part := &p.all[i]
 		var err error

@@ -58,10 +58,8 @@ func (c *comparison) chooseHasher() error {
 
 // findSuspects puts aside the rows of the buckets that differ, and returns the number of the source's rows.
 func (c *comparison) findSuspects(ctx context.Context, suspects *piles) (rows int64, err error) {
-	for _, s := range []*side{&c.source, &c.copy} {
-		if err := s.divide(ctx, c.config.ChunkRows); err != nil {
-			return 0, err
-		}
+	if err := c.bothSides(func(s *side) error { return s.divide(ctx, c.config.ChunkRows) }); err != nil {
+		return 0, err
 	}
 	rows, differing, err := c.tallyBoth(ctx, false)
 	if differing != nil && c.hasher.coarse() {

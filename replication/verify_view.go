@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/tablerelay/tablerelay/engine"
@@ -68,6 +69,9 @@ func (c *comparison) run(ctx context.Context, repair bool) error {
 	if err != nil || c.result != nil {
 		return err
 	}
+	if suspects.size() > 0 {
+		c.spare.drop() // a repair must be seen by the next look
+	}
 	j := judge{comparison: c, repair: repair, found: c.outcome(compared, int64(len(c.source.excused)))}
 	return j.judgeAll(ctx, suspects)
 }
@@ -82,40 +86,54 @@ func (c *comparison) outcome(rows, pending int64) TableVerification {
 
 // pinned calls read with both sides at their snapshots, and their pending keys excused. If there are no keys to
 // excuse the changes by, bracket gives the result instead.
-func (c *comparison) pinned(ctx context.Context, read func() error) error {
-	var hold logHold
-	defer hold.release()
-	err := c.holdLog(ctx, &hold)
+func (c *comparison) pinned(ctx context.Context, read func() error) (err error) {
+	c.source.db, c.copy.db = c.relay.source, c.readable
+	c.source.blocking, c.copy.blocking = blocksWriters(c.source.db, c.store.source), blocksWriters(c.copy.db, c.store.info)
+	v, secondHand, err := c.takeVantage(ctx)
 	if err != nil {
 		return err
 	}
-	c.source.db, c.copy.db = c.relay.source, c.readable
-	c.source.blocking, c.copy.blocking = blocksWriters(c.source.db, c.store.source), blocksWriters(c.copy.db, c.store.info)
-	for _, s := range []*side{&c.copy, &c.source} {
-		readers := c.relay.budget.Workers()
-		if s.blocking {
-			readers = 1
+	c.source.snapshot, c.copy.snapshot = v.source, v.copy
+	var passOn bool
+	defer func() {
+		if passOn {
+			c.spare.vantage = v
+		} else {
+			v.close()
 		}
-		if s.snapshot, err = s.db.Snapshot(ctx, readers); err != nil {
-			return err
+		if err != nil && secondHand {
+			err = engine.Passing(err) // the table may have been altered since, and gets a vantage of its own
 		}
-		defer s.snapshot.Close()
-	}
+	}()
+
 	if err := c.copy.look(ctx, func(tx engine.Tx) error { return c.readRecord(ctx, tx) }); err != nil {
 		return fmt.Errorf("target: %w", err)
 	}
 	if err := c.align(ctx); err != nil {
 		return err
 	}
-	err = c.excuse(ctx, &hold)
-	hold.release()
-	switch {
+	switch err := c.excuse(ctx, v); {
 	case errors.Is(err, errAllPending) && len(c.rec.Source.Key) == 0 && c.earlier != nil:
+		v.releaseLog()
 		return c.bracket(ctx)
 	case err != nil:
 		return err
 	}
-	return read()
+	passOn = v.outlasts(func() { err = read() }) && err == nil && !c.source.blocking && !c.copy.blocking
+	return err
+}
+
+// bothSides works on the source and the copy at once.
+func (c *comparison) bothSides(work func(*side) error) error {
+	var onCopy errgroup.Group
+	onCopy.Go(func() error { return work(&c.copy) })
+	switch sourceErr, copyErr := work(&c.source), onCopy.Wait(); {
+	case sourceErr != nil:
+		return fmt.Errorf("source: %w", sourceErr)
+	case copyErr != nil:
+		return fmt.Errorf("target: %w", copyErr)
+	}
+	return nil
 }
 
 func (s *side) look(ctx context.Context, work func(engine.Tx) error) error {
@@ -187,11 +205,9 @@ func (c *comparison) align(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := c.source.describe(ctx, r.Source.Name); err != nil {
-		return fmt.Errorf("source: %w", err)
-	}
-	if err := c.copy.describe(ctx, r.Design.Name); err != nil {
-		return fmt.Errorf("target: %w", err)
+	tables := map[*side]engine.Name{&c.source: r.Source.Name, &c.copy: r.Design.Name}
+	if err := c.bothSides(func(s *side) error { return s.describe(ctx, tables[s]) }); err != nil {
+		return err
 	}
 	c.source.table.Key, c.source.sel.Filter = r.Source.Key, r.Rules.Where
 
