@@ -38,7 +38,7 @@ func (sqlite) replaced(ctx context.Context, b *queue.Batch, since queue.Position
 	if n := b.Position.Alterations - since.Alterations; n == 0 || n == 1 {
 		return nil, nil
 	}
-	schema, captures, err := readSQLiteCaptures(ctx, b.Tx, schemaOf(lanes), "")
+	schema, captures, err := readSQLiteCaptures(ctx, b.Tx, lanes, "")
 	if err != nil {
 		return nil, err
 	}

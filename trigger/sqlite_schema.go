@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -55,8 +56,11 @@ const (
 		OR name IN ({captures_name}, {witnesses})`
 )
 
-// schemaOf is the part of the schema that tells of some lanes.
+// schemaOf is the part of the schema that tells of some lanes, or with none of all.
 func schemaOf(lanes []int) string {
+	if len(lanes) == 0 {
+		return wholeSchema
+	}
 	var triggers, witnesses []string
 	for _, lane := range lanes {
 		for _, purpose := range sqlitePurposes {
@@ -117,11 +121,19 @@ type sqliteCapture struct {
 	table        *sqliteTable // nil if it is gone
 }
 
-// readSQLiteCaptures finds each lane's table: the one that has its triggers, or else the one of the recorded name.
-func readSQLiteCaptures(ctx context.Context, tx engine.Tx, part, consumer string) (sqliteSchema, []*sqliteCapture, error) {
-	schema, err := readSQLiteSchema(ctx, tx, part)
+// rivalCaptures picks those that could claim the tables of some lanes: by their triggers, or by the recorded name.
+const rivalCaptures = `(c.lane IN ({triggered}) OR c.name COLLATE NOCASE IN (SELECT name FROM {captures} WHERE lane IN ({lanes})))`
+
+// readSQLiteCaptures finds the table of each of the lanes, or with none of all: the one that has its triggers, or else
+// the one of the recorded name.
+func readSQLiteCaptures(ctx context.Context, tx engine.Tx, lanes []int, consumer string) (sqliteSchema, []*sqliteCapture, error) {
+	schema, err := readSQLiteSchema(ctx, tx, schemaOf(lanes))
 	if err != nil {
 		return schema, nil, err
+	}
+	wanted := "1"
+	if len(lanes) > 0 {
+		wanted = sqliteSQL(rivalCaptures, sqltext.Vars{"triggered": laneList(slices.Collect(maps.Keys(schema.lanes))), "lanes": laneList(lanes)})
 	}
 	var captures []*sqliteCapture
 	claimed := map[*sqliteTable]bool{}
@@ -141,7 +153,7 @@ func readSQLiteCaptures(ctx context.Context, tx engine.Tx, part, consumer string
 		SELECT c.lane, c.format, c.name, c.key, c.seal, c.builds,
 			EXISTS (SELECT 1 FROM {users} u WHERE u.lane = c.lane AND u.consumer = $1),
 			EXISTS (SELECT 1 FROM {users} u WHERE u.lane = c.lane AND u.consumer <> $1)
-		FROM {captures} c WHERE c.lane <> $2 ORDER BY c.lane DESC`), consumer, memberLane)
+		FROM {captures} c WHERE c.lane <> $2 AND {wanted} ORDER BY c.lane DESC`, sqltext.Vars{"wanted": wanted}), consumer, memberLane)
 	for _, c := range captures {
 		if table := recorded[c]; c.table == nil && !claimed[table] {
 			c.table, claimed[table] = table, true
@@ -198,7 +210,7 @@ func cutsShort(sql string) bool {
 }
 
 func (sqlite) inspect(ctx context.Context, tx engine.Tx, lanes []int) (map[int]Captured, error) {
-	schema, captures, err := readSQLiteCaptures(ctx, tx, schemaOf(lanes), "")
+	schema, captures, err := readSQLiteCaptures(ctx, tx, lanes, "")
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +224,7 @@ func (sqlite) inspect(ctx context.Context, tx engine.Tx, lanes []int) (map[int]C
 }
 
 func (sqlite) survey(ctx context.Context, tx engine.Tx, l *Log, tables []*engine.Table) ([]site, error) {
-	schema, captures, err := readSQLiteCaptures(ctx, tx, wholeSchema, l.Name)
+	schema, captures, err := readSQLiteCaptures(ctx, tx, nil, l.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,8 @@ type schema struct {
 
 // A virtual table has no pages. SQLite knows its shadow tables only if it has the module.
 const listObjects = `
-SELECT iif(type = 'table' AND rootpage = 0, 'virtual', type), name, tbl_name, sql FROM main.sqlite_schema`
+SELECT iif(type = 'table' AND rootpage = 0, 'virtual', type), name, tbl_name, sql FROM main.sqlite_schema
+WHERE type <> 'trigger' OR name NOT GLOB 'tablerelay_*'`
 
 const listShadows = `SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'shadow'`
 
