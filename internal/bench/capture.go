@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 )
 
@@ -16,23 +15,6 @@ func ourCapture(t *trial, source *database) func(int) {
 	return func(int) {
 		t.tablerelay(source, target, once...).wait()
 		t.requireEqual(source, target)
-	}
-}
-
-// floorCapture gives pgbench's tables a trigger for each statement or row, whose body may name the table's {key}. It
-// shows the least that a trigger costs.
-func floorCapture(each, body string) capturer {
-	return func(t *trial, source *database) func(int) {
-		t.exec(source, `
-			CREATE TABLE log (xid xid8 DEFAULT pg_current_xact_id(), key text);
-			CREATE INDEX ON log (xid)`)
-		for table, key := range map[string]string{"accounts": "aid", "branches": "bid", "tellers": "tid", "history": "aid"} {
-			t.exec(source, fmt.Sprintf(`
-				CREATE FUNCTION capture_%[1]s() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN %[2]s RETURN NULL; END $$;
-				CREATE TRIGGER capture AFTER INSERT OR UPDATE ON pgbench_%[1]s FOR EACH %[3]s EXECUTE FUNCTION capture_%[1]s()`,
-				table, strings.ReplaceAll(body, "{key}", key), each))
-		}
-		return func(int) {}
 	}
 }
 
@@ -59,6 +41,7 @@ func bucardoCapture(t *trial, source *database) func(int) {
 var (
 	insertCounters = backlog{counters(0),
 		`INSERT INTO counters SELECT {rows} + n, 0 FROM generate_series(1, {changes}) AS n`, 1_000_000}
+	updateAllCounters = backlog{counters(1_000_000), `UPDATE counters SET n = n + 1`, 1_000_000}
 	// One transaction holds them all, since commits would hide the trigger's cost.
 	updateCounters = backlog{counters(200_000),
 		`DO $$ BEGIN FOR i IN 1..{changes} LOOP UPDATE counters SET n = n + 1 WHERE id = i; END LOOP; END $$`, 200_000}

@@ -85,6 +85,15 @@ func catchUp(b backlog, to engine.Dialect, way route) contest {
 	}
 }
 
+// startTables times the first "tablerelay replicate --once".
+func startTables(f fixture) contest {
+	return func(t *trial) {
+		source, target := t.ownSource(f), t.emptyTarget(pg)
+		t.timeCommand(source, target, once...)
+		t.requireEqual(source, target)
+	}
+}
+
 // probeTable takes rows whose arrival shows that all earlier commits have arrived.
 const probeTable = `CREATE TABLE probe (id integer PRIMARY KEY)`
 

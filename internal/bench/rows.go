@@ -17,7 +17,8 @@ func groups() []group {
 // mainRows are the headline figures, each against what users would otherwise run.
 func mainRows() []row {
 	big, medium, file, small := orders(5_000_000), orders(2_000_000), sqliteOrders(2_000_000), manyTables(500, 1000)
-	const builtIn = "built-in logical replication"
+	const builtIn, leastByRow = "built-in logical replication", "the least row triggers"
+	byRow := floorCapture(insertByRow, updateByRow)
 	return []row{
 		{name: "load", work: "Load 5M orders, PostgreSQL to PostgreSQL", ours: load(big, pg), warmUp: true, peers: []peer{
 			{"pgcopydb", loadWith("pgcopydb", pgcopydb, big, pg), 2, 2.7},
@@ -47,17 +48,22 @@ func mainRows() []row {
 		{name: "catchup-insert", work: "Catch up one insert of 1M rows", ours: catchUp(bulkInsert, pg, near),
 			peers: []peer{{builtIn, catchUpBuiltIn(bulkInsert), 2, 4}}},
 
-		{name: "capture-insert", work: "Capture, in a bulk insert", ours: captureCost(insertCounters, ourCapture),
-			peers: []peer{{"Bucardo", captureCost(insertCounters, bucardoCapture), 3, 6}}},
+		{name: "capture-insert", work: "Capture, in a bulk insert", ours: captureCost(insertCounters, ourCapture), peers: []peer{
+			{"Bucardo", captureCost(insertCounters, bucardoCapture), 3, 6},
+			{leastByRow, captureCost(insertCounters, byRow), 0, 0},
+		}},
+		{name: "capture-bulk-update", work: "Capture, in a bulk update", ours: captureCost(updateAllCounters, ourCapture), peers: []peer{
+			{"Bucardo", captureCost(updateAllCounters, bucardoCapture), 0, 0},
+			{leastByRow, captureCost(updateAllCounters, byRow), 0, 0},
+		}},
 		{name: "capture-update", work: "Capture, in one-row updates", ours: captureCost(updateCounters, ourCapture),
 			peers: []peer{{"Bucardo", captureCost(updateCounters, bucardoCapture), 0, 1}}},
-		{name: "capture-pgbench", work: "Capture, in pgbench", ours: pgbenchRate(ourCapture),
-			peers: []peer{
-				{"no capture", pgbenchRate(noCapture), 0.88, 0},
-				{"a trigger that does nothing", pgbenchRate(floorCapture("STATEMENT", "")), 0, 0},
-				{"a trigger that logs a constant", pgbenchRate(floorCapture("STATEMENT", "INSERT INTO log (key) VALUES ('1');")), 0, 0},
-				{"a trigger that logs the new key", pgbenchRate(floorCapture("ROW", "INSERT INTO log (key) VALUES (NEW.{key});")), 0, 0},
-			}},
+		{name: "capture-pgbench", work: "Capture, in pgbench", ours: pgbenchRate(ourCapture), peers: []peer{
+			{"no capture", pgbenchRate(noCapture), 0.88, 0},
+			{"the least statement triggers", pgbenchRate(floorCapture(insertByStatement, updateByStatement)), 0, 0},
+			{"the same, with updates by row", pgbenchRate(floorCapture(insertByStatement, updateByRow)), 0, 0},
+			{leastByRow, pgbenchRate(byRow), 0, 0},
+		}},
 
 		{name: "delay", work: "Follow 1,000 pgbench transactions/s", ours: delayUnderLoad(ourFollower),
 			peers: []peer{{builtIn, delayUnderLoad(builtInFollower), 0, 0}}},

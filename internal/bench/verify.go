@@ -22,13 +22,29 @@ func verify(f fixture, to engine.Dialect) contest {
 		source, target := t.source(f), t.loadedCopy(f, to)
 		t.timeCommand(source, target, "verify")
 
-		const exitDifferences = 1
 		t.exec(target, t.fill(f, `UPDATE orders SET customer_id = customer_id + 1 WHERE id = {rows}`))
 		t.cleanup(func() { t.exec(target, t.fill(f, `UPDATE orders SET customer_id = customer_id - 1 WHERE id = {rows}`)) })
-		p := t.tablerelay(source, target, "verify")
-		<-p.done
-		require(p.cmd.ProcessState.ExitCode() == exitDifferences, "verify missed a changed row: %v %s", p.err, &p.stderr)
+		t.requireNoticed(source, target)
 	}
+}
+
+// verifyTables is verify for many tables that are replicating.
+func verifyTables(f fixture) contest {
+	return func(t *trial) {
+		source := t.ownSource(f)
+		target := t.replica(source, pg)
+		t.timeCommand(source, target, "verify")
+
+		t.exec(target, t.fill(f, `UPDATE t{rows} SET name = '' WHERE id = 1`))
+		t.requireNoticed(source, target)
+	}
+}
+
+func (t *trial) requireNoticed(source, target *database) {
+	const exitDifferences = 1
+	p := t.tablerelay(source, target, "verify")
+	<-p.done
+	require(p.cmd.ProcessState.ExitCode() == exitDifferences, "verify missed a changed row: %v %s", p.err, &p.stderr)
 }
 
 // summedHash asks both servers at once.

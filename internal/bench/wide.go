@@ -33,6 +33,8 @@ func wideRows() []row {
 		alone("verify-pg-sqlite", "Verify 1M orders, PostgreSQL to SQLite", verify(base, lite)),
 		alone("verify-sqlite-pg", "Verify 1M orders, SQLite to PostgreSQL", verify(file, pg)),
 		alone("verify-sqlite-sqlite", "Verify 1M orders, SQLite to SQLite", verify(file, lite)),
+		alone("start-tables", "Capture and load 1,000 tables", startTables(manyTables(1000, 1000))),
+		alone("verify-tables", "Verify 1,000 replicating tables", verifyTables(manyTables(1000, 1000))),
 
 		alone("enqueue", "Enqueue 500k entries, 500 a call", enqueue(pg, queuedEntries, 500)),
 		alone("enqueue-one", "Enqueue 5,000 entries, one a call", enqueue(pg, 5000, 1)),
