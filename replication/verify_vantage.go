@@ -19,6 +19,8 @@ const vantageLife = time.Second
 type vantage struct {
 	copy, source engine.Snapshot
 	expires      time.Time
+	// expiry releases the log while no table needs it.
+	expiry *time.Timer
 
 	// logHold puts off the emptying of PostgreSQL's log, which no snapshot would see through. Its lock stops no writer,
 	// and its connection is outside the pool. On SQLite a snapshot keeps the entries, and there is no hold.
@@ -44,7 +46,7 @@ func (c *comparison) needsLogHold() bool {
 
 // takeVantage returns the spare vantage if it will do, and otherwise a new one.
 func (c *comparison) takeVantage(ctx context.Context) (v *vantage, secondHand bool, err error) {
-	if v = c.spare.vantage; v != nil && time.Now().Before(v.expires) && (v.logHold != nil || !c.needsLogHold()) {
+	if v = c.spare.vantage; v != nil && (v.logHold != nil || !c.needsLogHold()) && v.expiry.Stop() {
 		c.spare.vantage = nil
 		return v, true, nil
 	}
@@ -96,12 +98,8 @@ func (c *comparison) holdLog(ctx context.Context, v *vantage) error {
 	return nil
 }
 
-// outlasts runs work that has no need of the log, and reports whether the vantage is still whole after it.
-func (v *vantage) outlasts(work func()) bool {
-	expiry := time.AfterFunc(time.Until(v.expires), v.releaseLog)
-	work()
-	return expiry.Stop()
-}
+// doneWithLog says that the present table has read its entries.
+func (v *vantage) doneWithLog() { v.expiry = time.AfterFunc(time.Until(v.expires), v.releaseLog) }
 
 func (v *vantage) close() {
 	v.releaseLog()

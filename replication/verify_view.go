@@ -119,7 +119,9 @@ func (c *comparison) pinned(ctx context.Context, read func() error) (err error) 
 	case err != nil:
 		return err
 	}
-	passOn = v.outlasts(func() { err = read() }) && err == nil && !c.source.blocking && !c.copy.blocking
+	v.doneWithLog()
+	err = read()
+	passOn = err == nil && !c.source.blocking && !c.copy.blocking
 	return err
 }
 

@@ -78,12 +78,11 @@ func dialectOf(d engine.Dialect) dialect {
 	return postgres{}
 }
 
-// fill fills in the names of our objects, the kinds of entry, and any further placeholders.
+// fill fills in the names of our tables, the kinds of entry, and any further placeholders.
 func fill(d engine.Dialect, statement string, more ...sqltext.Vars) string {
 	vars := sqltext.Vars{
 		"captures": d.Own("captures").SQL(),
 		"users":    d.Own("capture_users").SQL(),
-		"is_named": d.Own("is_named").SQL(),
 		"format":   strconv.Itoa(engine.FormatVersion),
 		"inserted": opInserted, "removed": opRemoved, "whole": opWhole, "broken": opBroken,
 	}

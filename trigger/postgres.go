@@ -62,8 +62,7 @@ func (postgres) drop(ctx context.Context, tx engine.Tx, installed bool) error {
 	if !installed {
 		return nil
 	}
-	_, err := tx.Exec(ctx, postgresSQL(`
-		SET LOCAL lock_timeout = '100ms'; DROP TABLE {users}, {captures}; DROP FUNCTION IF EXISTS {is_named}`))
+	_, err := tx.Exec(ctx, postgresSQL(`SET LOCAL lock_timeout = '100ms'; DROP TABLE {users}, {captures}`))
 	return err
 }
 
@@ -73,7 +72,8 @@ func (postgres) release(ctx context.Context, tx engine.Tx, lane int) error {
 		return err
 	}
 	// CASCADE finds our triggers wherever they are, on detached partitions too.
-	drop := fmt.Sprintf(`SET LOCAL lock_timeout = '100ms'; DROP FUNCTION IF EXISTS %s() CASCADE`, functionName(lane).SQL())
+	drop := fmt.Sprintf(`SET LOCAL lock_timeout = '100ms'; DROP FUNCTION IF EXISTS %s(), %s CASCADE`,
+		functionName(lane).SQL(), nameTest(lane).SQL())
 	if len(tables) == 0 {
 		_, err := tx.Exec(ctx, drop)
 		return err

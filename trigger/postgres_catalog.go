@@ -64,7 +64,7 @@ const postgresCatalog = `
 	CROSS JOIN LATERAL (SELECT nspname FROM pg_namespace WHERE oid = c.relnamespace OFFSET 0) n
 	LEFT JOIN LATERAL (SELECT * FROM {captures} WHERE relation = c.oid OFFSET 0) k ON true
 	LEFT JOIN LATERAL (
-		SELECT oid, prosrc FROM pg_proc WHERE proname = ('capture_' || k.lane)::name
+		SELECT oid, prosrc, proowner, pronamespace FROM pg_proc WHERE proname = ('capture_' || k.lane)::name
 		AND pronamespace = (SELECT oid FROM pg_namespace WHERE nspname = 'tablerelay') OFFSET 0) f ON true
 	CROSS JOIN LATERAL ({tree}) tree
 	CROSS JOIN LATERAL ({attributes}) attributes

@@ -14,6 +14,8 @@ import (
 // entryValues is the most that one entry holds. So many integers take a quarter of a page, and so many UUIDs one.
 const entryValues = 160
 
+const pgClass = "'1259'::pg_catalog.oid"
+
 // postgresFunction writes the function behind all of a table's triggers.
 //
 // It runs with its owner's rights under the writer's search_path, since a SET clause would slow every write. So it
@@ -35,19 +37,24 @@ type keyColumn struct {
 
 func functionName(lane int) engine.Name { return engine.Postgres.Own("capture_" + strconv.Itoa(lane)) }
 
-// isNamed tests that a column and its table are called what they were. It reads the catalog, yet is declared IMMUTABLE,
-// so that a writer runs it when it plans a call and not on every write. That is sound because the call names the table
-// as a regclass constant: any ALTER of the table discards the plan.
-const isNamed = `
-	CREATE OR REPLACE FUNCTION {is_named}(relation regclass, attnum integer, address text[]) RETURNS boolean IMMUTABLE
-	RETURN (pg_identify_object_as_address('pg_class'::regclass, relation, attnum)).object_names = address;`
+// nameTest names the function that tests whether a column and its table are called what they were. It reads the
+// catalog, yet is declared IMMUTABLE, so that a writer runs it when it plans a call and not on every write. That is sound
+// because the call names the table as a regclass constant: any ALTER of the table discards the plan.
+func nameTest(lane int) engine.Name { return engine.Postgres.Own("named_" + strconv.Itoa(lane)) }
 
 func (f postgresFunction) definition() string {
-	return postgresSQL(isNamed+`
+	return sqltext.Fill(`
+		CREATE OR REPLACE FUNCTION {test}(relation pg_catalog.regclass, attnum integer, address pg_catalog.text[])
+		RETURNS boolean IMMUTABLE
+		RETURN (pg_catalog.pg_identify_object_as_address({pg_class}, relation::pg_catalog.oid, attnum)).object_names
+			OPERATOR(pg_catalog.=) address;
 		SET LOCAL check_function_bodies = off;
 		CREATE OR REPLACE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER {settings} AS {body};
-		REVOKE ALL ON FUNCTION {name}(), {is_named} FROM PUBLIC;
-	`, sqltext.Vars{"name": functionName(f.lane).SQL(), "settings": f.settings(), "body": sqltext.PostgresString(f.body())})
+		REVOKE ALL ON FUNCTION {name}(), {test} FROM PUBLIC;
+	`, sqltext.Vars{
+		"name": functionName(f.lane).SQL(), "test": nameTest(f.lane).SQL(), "pg_class": pgClass,
+		"settings": f.settings(), "body": sqltext.PostgresString(f.body()),
+	})
 }
 
 // settings fixes those on which the key's text depends, and no others.
@@ -169,7 +176,6 @@ BEGIN
 END`
 
 func (f postgresFunction) body() string {
-	const pgClass = "1259"
 	size := max(entryValues/max(len(f.key), 1), 1)
 	vars := sqltext.Vars{
 		"=": "OPERATOR(pg_catalog.=)", "<": "OPERATOR(pg_catalog.<)", "/": "OPERATOR(pg_catalog./)",
@@ -224,8 +230,9 @@ func (f postgresFunction) body() string {
 func (f postgresFunction) named(vars sqltext.Vars) string {
 	return sqltext.Join(f.key, " AND ", func(column keyColumn) string {
 		return postgresSQL(
-			`{is_named}('{oid}'::pg_catalog.regclass, {number}, ARRAY[{address}])`,
+			`{test}('{oid}'::pg_catalog.regclass, {number}, ARRAY[{address}])`,
 			vars, sqltext.Vars{
+				"test":    nameTest(f.lane).SQL(),
 				"number":  strconv.Itoa(column.number),
 				"address": sqltext.Join([]string{f.table.Name.Schema, f.table.Name.Name, column.name}, ", ", sqltext.PostgresString),
 			})

@@ -58,7 +58,8 @@ type postgresSurvey struct {
 	Used, Shared bool
 	InTree       bool
 	Pinned       engine.Key // the key under its present names; empty without the pin
-	Body         string     // the trigger function's, as its SHA-256 in hex
+	Body         string     // the trigger function's, as its SHA-256 in hex; empty if it lacks its test of names
+	Owner        string     // the trigger function's
 	// Unentitled is the owner of a partitioned table if it may not execute the function, and so add no partition.
 	Unentitled string
 }
@@ -81,7 +82,10 @@ const (
 			FROM unnest((
 				SELECT g.tgattr::smallint[] FROM pg_trigger g
 				WHERE g.tgrelid = c.oid AND g.tgname = ('tablerelay_' || k.lane || '_pin')::name)) pinned(attnum)),
-		'body', encode(sha256(convert_to(f.prosrc, 'UTF8')), 'hex'),
+		'body', (
+			SELECT encode(sha256(convert_to(f.prosrc, 'UTF8')), 'hex') FROM pg_proc test
+			WHERE test.proname = ('named_' || k.lane)::name AND test.pronamespace = f.pronamespace LIMIT 1),
+		'owner', pg_get_userbyid(f.proowner),
 		'unentitled', CASE WHEN c.relkind = 'p' AND has_function_privilege(c.relowner, f.oid, 'EXECUTE') IS NOT TRUE
 			THEN pg_get_userbyid(c.relowner) END)`
 )
@@ -188,6 +192,9 @@ func (t *postgresTable) mend(ctx context.Context, tx engine.Tx, function postgre
 	function.lane = lane
 	var script strings.Builder
 	script.WriteString(function.definition())
+	if t.Survey.Owner != "" { // whose rights the call has
+		fmt.Fprintf(&script, "ALTER FUNCTION %s OWNER TO %s;\n", nameTest(lane).SQL(), engine.Quote(t.Survey.Owner))
+	}
 	if t.Survey.Unentitled != "" {
 		fmt.Fprintf(&script, "GRANT EXECUTE ON FUNCTION %s() TO %s;\n", functionName(lane).SQL(), engine.Quote(t.Survey.Unentitled))
 	}

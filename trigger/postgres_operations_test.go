@@ -149,3 +149,27 @@ func TestLogicalReplication(t *testing.T) {
 	publisher.Exec(t, `INSERT INTO t VALUES (7)`)
 	await(t, subscriber, `SELECT count(*) FROM t WHERE id = 7`)
 }
+
+func TestFunctionsDependOnNothingOfTheUsers(t *testing.T) {
+	t.Parallel()
+	db := dbtest.Postgres(t)
+	db.Exec(t, plainTable+`CREATE FUNCTION same(text[], text[]) RETURNS boolean RETURN true;
+		CREATE OPERATOR = (LEFTARG = text[], RIGHTARG = text[], FUNCTION = same)`)
+	w := watch(t, db, "a", "t")
+	w.logs(`DROP FUNCTION same CASCADE; INSERT INTO t VALUES (1)`, "1")
+}
+
+func TestAnotherRoleMendsALostFunction(t *testing.T) {
+	t.Parallel()
+	admin := dbtest.Postgres(t)
+	owner := dbtest.Open(t, pgtest.Role(t, admin.URL))
+	role, database := engine.Quote(owner.Strings(t, `SELECT current_user`)[0]), engine.Quote(owner.Strings(t, `SELECT current_database()`)[0])
+	admin.Exec(t, `GRANT CREATE ON DATABASE `+database+` TO `+role+`; GRANT ALL ON SCHEMA public TO `+role)
+	owner.Exec(t, plainTable+`CREATE TABLE u (id integer PRIMARY KEY)`)
+	w := watch(t, owner, "a", "t")
+
+	admin.Exec(t, `DROP FUNCTION tablerelay.named_1`)
+	watch(t, admin, "b", "t")
+	w.logs(`INSERT INTO t VALUES (1)`, "1")
+	watch(t, owner, "c", "u").logs(`INSERT INTO u VALUES (2)`, "2")
+}

@@ -24,7 +24,8 @@ type schema struct {
 	triggers map[string][]object // the user's, by the folded name of their table
 }
 
-// A virtual table has no pages. SQLite knows its shadow tables only if it has the module.
+// A virtual table has no pages. SQLite knows its shadow tables only if it has the module. Our own
+// triggers are most of a captured schema, and are not worth fetching.
 const listObjects = `
 SELECT iif(type = 'table' AND rootpage = 0, 'virtual', type), name, tbl_name, sql FROM main.sqlite_schema
 WHERE type <> 'trigger' OR name NOT GLOB 'tablerelay_*'`
