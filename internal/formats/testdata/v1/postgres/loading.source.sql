@@ -7,7 +7,7 @@ DECLARE
   names pg_catalog.text[];
   packed pg_catalog.text[];
 BEGIN
-  IF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_update' AND (pg_catalog.pg_identify_object_as_address(1259, '16386', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  IF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_update' AND "tablerelay"."named_1"('16386'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), 1, CASE WHEN k.was OPERATOR(pg_catalog.=) k.now THEN k.was ELSE pg_catalog.array_cat(k.was, k.now) END
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM old_rows r LIMIT 161), ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM new_rows r LIMIT 161)
@@ -19,7 +19,7 @@ ELSE
         OFFSET 0) k(was, now)
       WHERE pg_catalog.array_length(k.was, 1) OPERATOR(pg_catalog.<) 161;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_insert' AND (pg_catalog.pg_identify_object_as_address(1259, '16386', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_insert' AND "tablerelay"."named_1"('16386'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), 0, k.keys
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM new_rows r LIMIT 161) OFFSET 0) k(keys)
@@ -29,7 +29,7 @@ ELSE
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM new_rows r LIMIT 161) OFFSET 0) k(keys)
       WHERE pg_catalog.array_length(k.keys, 1) OPERATOR(pg_catalog.<) 161;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_delete' AND (pg_catalog.pg_identify_object_as_address(1259, '16386', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_delete' AND "tablerelay"."named_1"('16386'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), 1, k.keys
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM old_rows r LIMIT 161) OFFSET 0) k(keys)
@@ -39,7 +39,7 @@ ELSE
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM old_rows r LIMIT 161) OFFSET 0) k(keys)
       WHERE pg_catalog.array_length(k.keys, 1) OPERATOR(pg_catalog.<) 161;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_row' AND (pg_catalog.pg_identify_object_as_address(1259, '16386', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_row' AND "tablerelay"."named_1"('16386'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), CASE WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN 0 ELSE 1 END, CASE
         WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN ARRAY[NEW."id"::pg_catalog.text COLLATE pg_catalog."C"]
@@ -76,11 +76,11 @@ END IF;
     END IF;
   END IF;
 
-  IF (pg_catalog.pg_identify_object_as_address(1259, '16386', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  IF "tablerelay"."named_1"('16386'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     names := ARRAY[E'id'];
   ELSE
     names := ARRAY(
-      SELECT (pg_catalog.pg_identify_object_as_address(1259, TG_RELID, pinned.attnum)).object_names[3]
+      SELECT (pg_catalog.pg_identify_object_as_address('1259'::pg_catalog.oid, TG_RELID, pinned.attnum)).object_names[3]
       FROM pg_catalog.pg_trigger pin, pg_catalog.unnest(pin.tgattr) pinned(attnum)
       WHERE pin.tgrelid OPERATOR(pg_catalog.=) TG_RELID AND pin.tgname OPERATOR(pg_catalog.=) 'tablerelay_1_pin'
       AND pg_catalog.has_column_privilege(TG_RELID, pinned.attnum, 'SELECT') IS NOT NULL);
@@ -108,6 +108,9 @@ END IF;
   END LOOP;
   RETURN NULL;
 END$_$;
+CREATE FUNCTION tablerelay.named_1(relation regclass, attnum integer, address text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN ((pg_identify_object_as_address('1259'::oid, (relation)::oid, attnum)).object_names = address);
 CREATE TABLE public.items (
     id integer NOT NULL,
     name text,
@@ -208,18 +211,18 @@ INSERT INTO public.items VALUES (13, 'item 13', 16.25, 'it''s ☃ it''s ☃ it''
 INSERT INTO public.items VALUES (16, 'item 16', 20.00, 'it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ ');
 INSERT INTO public.items VALUES (14, 'item 14', 0.50, 'it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ it''s ☃ ');
 INSERT INTO public.items VALUES (0, 'new', NULL, NULL);
-INSERT INTO tablerelay.buffer_consumers VALUES ('log', 'default -> postgres://localhost:5432/target #p6amixiuunuu5xnb', '743:743:', 0, '', 1799060859004816);
-INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #p6amixiuunuu5xnb', 1, 'UKA3EE7WQREQ6WV5BGZ5A5RV7O');
-INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #p6amixiuunuu5xnb', 2, 'TCWLIZRPSYRGKSONZFDQXZ5EUI');
-INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #p6amixiuunuu5xnb', 3, 'SMNGSEM5TNRCNEUVIPTEQYKOYM');
+INSERT INTO tablerelay.buffer_consumers VALUES ('log', 'default -> postgres://localhost:5432/target #ocsxalkg5miuwr3a', '743:743:', 0, '', 1799096531598119);
+INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #ocsxalkg5miuwr3a', 1, '3FDECSFBPKM25J5X4CHYH2SSTJ');
+INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #ocsxalkg5miuwr3a', 2, '4CCWMJSZQACSSUSHXKZGGJTUL7');
+INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #ocsxalkg5miuwr3a', 3, 'IUTXHYHZ3ZAHZD5ZN4I3UTRM7X');
 INSERT INTO tablerelay.buffers VALUES ('log', 1, '741');
-INSERT INTO tablerelay.capture_users VALUES (0, 'default -> postgres://localhost:5432/target #p6amixiuunuu5xnb');
-INSERT INTO tablerelay.capture_users VALUES (1, 'default -> postgres://localhost:5432/target #p6amixiuunuu5xnb');
+INSERT INTO tablerelay.capture_users VALUES (0, 'default -> postgres://localhost:5432/target #ocsxalkg5miuwr3a');
+INSERT INTO tablerelay.capture_users VALUES (1, 'default -> postgres://localhost:5432/target #ocsxalkg5miuwr3a');
 INSERT INTO tablerelay.captures OVERRIDING SYSTEM VALUE VALUES (1, 1, 'public.items', '{id}', false);
-INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 11:07:39.223859+00', 1, '{3,14}');
-INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 11:07:39.224227+00', 1, '{2,100}');
-INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 11:07:39.224833+00', 1, '{6,15}');
-INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 11:07:39.225442+00', 0, '{0}');
+INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 21:02:11.694939+00', 1, '{3,14}');
+INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 21:02:11.69525+00', 1, '{2,100}');
+INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 21:02:11.695878+00', 1, '{6,15}');
+INSERT INTO tablerelay.log_0 VALUES (1, '753', '2027-01-04 21:02:11.696523+00', 0, '{0}');
 SELECT pg_catalog.setval('tablerelay.buffer_tokens_serial_seq', 3, true);
 SELECT pg_catalog.setval('tablerelay.captures_lane_seq', 1, true);
 SELECT pg_catalog.setval('tablerelay.log_active', 0, true);
@@ -253,3 +256,4 @@ CREATE TRIGGER tablerelay_1_truncate AFTER TRUNCATE ON public.items FOR EACH STA
 ALTER TABLE public.items ENABLE ALWAYS TRIGGER tablerelay_1_truncate;
 CREATE TRIGGER tablerelay_1_update AFTER UPDATE ON public.items REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT EXECUTE FUNCTION tablerelay.capture_1();
 REVOKE ALL ON FUNCTION tablerelay.capture_1() FROM PUBLIC;
+REVOKE ALL ON FUNCTION tablerelay.named_1(relation regclass, attnum integer, address text[]) FROM PUBLIC;

@@ -1,4 +1,4 @@
-DO $$ BEGIN WHILE pg_current_xact_id() < '828' LOOP COMMIT; END LOOP; END $$;
+DO $$ BEGIN WHILE pg_current_xact_id() < '802' LOOP COMMIT; END LOOP; END $$;
 CREATE SCHEMA tablerelay;
 CREATE FUNCTION tablerelay.capture_1() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -7,7 +7,7 @@ DECLARE
   names pg_catalog.text[];
   packed pg_catalog.text[];
 BEGIN
-  IF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_update' AND (pg_catalog.pg_identify_object_as_address(1259, '16530', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  IF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_update' AND "tablerelay"."named_1"('16476'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), 1, CASE WHEN k.was OPERATOR(pg_catalog.=) k.now THEN k.was ELSE pg_catalog.array_cat(k.was, k.now) END
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM old_rows r LIMIT 161), ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM new_rows r LIMIT 161)
@@ -19,7 +19,7 @@ ELSE
         OFFSET 0) k(was, now)
       WHERE pg_catalog.array_length(k.was, 1) OPERATOR(pg_catalog.<) 161;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_insert' AND (pg_catalog.pg_identify_object_as_address(1259, '16530', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_insert' AND "tablerelay"."named_1"('16476'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), 0, k.keys
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM new_rows r LIMIT 161) OFFSET 0) k(keys)
@@ -29,7 +29,7 @@ ELSE
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM new_rows r LIMIT 161) OFFSET 0) k(keys)
       WHERE pg_catalog.array_length(k.keys, 1) OPERATOR(pg_catalog.<) 161;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_delete' AND (pg_catalog.pg_identify_object_as_address(1259, '16530', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_delete' AND "tablerelay"."named_1"('16476'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), 1, k.keys
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM old_rows r LIMIT 161) OFFSET 0) k(keys)
@@ -39,19 +39,19 @@ ELSE
       FROM (SELECT ARRAY(SELECT r."id"::pg_catalog.text COLLATE pg_catalog."C" FROM old_rows r LIMIT 161) OFFSET 0) k(keys)
       WHERE pg_catalog.array_length(k.keys, 1) OPERATOR(pg_catalog.<) 161;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_row' AND (pg_catalog.pg_identify_object_as_address(1259, '16530', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_1_row' AND "tablerelay"."named_1"('16476'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), CASE WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN 0 ELSE 1 END, CASE
         WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN ARRAY[NEW."id"::pg_catalog.text COLLATE pg_catalog."C"]
         WHEN TG_OP OPERATOR(pg_catalog.=) 'DELETE' OR OLD."id"::pg_catalog.text COLLATE pg_catalog."C" OPERATOR(pg_catalog.=) NEW."id"::pg_catalog.text COLLATE pg_catalog."C" THEN ARRAY[OLD."id"::pg_catalog.text COLLATE pg_catalog."C"]
         ELSE ARRAY[OLD."id"::pg_catalog.text COLLATE pg_catalog."C", NEW."id"::pg_catalog.text COLLATE pg_catalog."C"] END
-      WHERE '16530'::pg_catalog.regclass IS NOT NULL;
+      WHERE '16476'::pg_catalog.regclass IS NOT NULL;
 ELSE
   INSERT INTO "tablerelay"."log_0" (lane, at, op, keys) SELECT 1, pg_catalog.clock_timestamp(), CASE WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN 0 ELSE 1 END, CASE
         WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN ARRAY[NEW."id"::pg_catalog.text COLLATE pg_catalog."C"]
         WHEN TG_OP OPERATOR(pg_catalog.=) 'DELETE' OR OLD."id"::pg_catalog.text COLLATE pg_catalog."C" OPERATOR(pg_catalog.=) NEW."id"::pg_catalog.text COLLATE pg_catalog."C" THEN ARRAY[OLD."id"::pg_catalog.text COLLATE pg_catalog."C"]
         ELSE ARRAY[OLD."id"::pg_catalog.text COLLATE pg_catalog."C", NEW."id"::pg_catalog.text COLLATE pg_catalog."C"] END
-      WHERE '16530'::pg_catalog.regclass IS NOT NULL;
+      WHERE '16476'::pg_catalog.regclass IS NOT NULL;
 END IF;
   ELSIF TG_OP OPERATOR(pg_catalog.=) 'TRUNCATE' THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
@@ -76,11 +76,11 @@ END IF;
     END IF;
   END IF;
 
-  IF (pg_catalog.pg_identify_object_as_address(1259, '16530', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'items', E'id'] THEN
+  IF "tablerelay"."named_1"('16476'::pg_catalog.regclass, 1, ARRAY[E'public', E'items', E'id']) THEN
     names := ARRAY[E'id'];
   ELSE
     names := ARRAY(
-      SELECT (pg_catalog.pg_identify_object_as_address(1259, TG_RELID, pinned.attnum)).object_names[3]
+      SELECT (pg_catalog.pg_identify_object_as_address('1259'::pg_catalog.oid, TG_RELID, pinned.attnum)).object_names[3]
       FROM pg_catalog.pg_trigger pin, pg_catalog.unnest(pin.tgattr) pinned(attnum)
       WHERE pin.tgrelid OPERATOR(pg_catalog.=) TG_RELID AND pin.tgname OPERATOR(pg_catalog.=) 'tablerelay_1_pin'
       AND pg_catalog.has_column_privilege(TG_RELID, pinned.attnum, 'SELECT') IS NOT NULL);
@@ -115,7 +115,7 @@ DECLARE
   names pg_catalog.text[];
   packed pg_catalog.text[];
 BEGIN
-  IF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_update' AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'item'] AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 2)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'tag'] THEN
+  IF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_update' AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 1, ARRAY[E'public', E'tags', E'item']) AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 2, ARRAY[E'public', E'tags', E'tag']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 2, pg_catalog.clock_timestamp(), 1, CASE WHEN k.was OPERATOR(pg_catalog.=) k.now THEN k.was ELSE pg_catalog.array_cat(k.was, k.now) END
       FROM (SELECT ARRAY(SELECT ARRAY[r."item"::pg_catalog.text COLLATE pg_catalog."C", r."tag"::pg_catalog.text COLLATE pg_catalog."C"] FROM old_rows r LIMIT 81), ARRAY(SELECT ARRAY[r."item"::pg_catalog.text COLLATE pg_catalog."C", r."tag"::pg_catalog.text COLLATE pg_catalog."C"] FROM new_rows r LIMIT 81)
@@ -127,7 +127,7 @@ ELSE
         OFFSET 0) k(was, now)
       WHERE pg_catalog.array_length(k.was, 1) OPERATOR(pg_catalog.<) 81;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_insert' AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'item'] AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 2)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'tag'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_insert' AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 1, ARRAY[E'public', E'tags', E'item']) AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 2, ARRAY[E'public', E'tags', E'tag']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 2, pg_catalog.clock_timestamp(), 0, k.keys
       FROM (SELECT ARRAY(SELECT ARRAY[r."item"::pg_catalog.text COLLATE pg_catalog."C", r."tag"::pg_catalog.text COLLATE pg_catalog."C"] FROM new_rows r LIMIT 81) OFFSET 0) k(keys)
@@ -137,7 +137,7 @@ ELSE
       FROM (SELECT ARRAY(SELECT ARRAY[r."item"::pg_catalog.text COLLATE pg_catalog."C", r."tag"::pg_catalog.text COLLATE pg_catalog."C"] FROM new_rows r LIMIT 81) OFFSET 0) k(keys)
       WHERE pg_catalog.array_length(k.keys, 1) OPERATOR(pg_catalog.<) 81;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_delete' AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'item'] AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 2)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'tag'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_delete' AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 1, ARRAY[E'public', E'tags', E'item']) AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 2, ARRAY[E'public', E'tags', E'tag']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 2, pg_catalog.clock_timestamp(), 1, k.keys
       FROM (SELECT ARRAY(SELECT ARRAY[r."item"::pg_catalog.text COLLATE pg_catalog."C", r."tag"::pg_catalog.text COLLATE pg_catalog."C"] FROM old_rows r LIMIT 81) OFFSET 0) k(keys)
@@ -147,19 +147,19 @@ ELSE
       FROM (SELECT ARRAY(SELECT ARRAY[r."item"::pg_catalog.text COLLATE pg_catalog."C", r."tag"::pg_catalog.text COLLATE pg_catalog."C"] FROM old_rows r LIMIT 81) OFFSET 0) k(keys)
       WHERE pg_catalog.array_length(k.keys, 1) OPERATOR(pg_catalog.<) 81;
 END IF;
-  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_row' AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'item'] AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 2)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'tag'] THEN
+  ELSIF TG_NAME OPERATOR(pg_catalog.=) 'tablerelay_2_row' AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 1, ARRAY[E'public', E'tags', E'item']) AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 2, ARRAY[E'public', E'tags', E'tag']) THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
   INSERT INTO "tablerelay"."log_1" (lane, at, op, keys) SELECT 2, pg_catalog.clock_timestamp(), CASE WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN 0 ELSE 1 END, CASE
         WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN ARRAY[ARRAY[NEW."item"::pg_catalog.text COLLATE pg_catalog."C", NEW."tag"::pg_catalog.text COLLATE pg_catalog."C"]]
         WHEN TG_OP OPERATOR(pg_catalog.=) 'DELETE' OR ARRAY[OLD."item"::pg_catalog.text COLLATE pg_catalog."C", OLD."tag"::pg_catalog.text COLLATE pg_catalog."C"] OPERATOR(pg_catalog.=) ARRAY[NEW."item"::pg_catalog.text COLLATE pg_catalog."C", NEW."tag"::pg_catalog.text COLLATE pg_catalog."C"] THEN ARRAY[ARRAY[OLD."item"::pg_catalog.text COLLATE pg_catalog."C", OLD."tag"::pg_catalog.text COLLATE pg_catalog."C"]]
         ELSE ARRAY[ARRAY[OLD."item"::pg_catalog.text COLLATE pg_catalog."C", OLD."tag"::pg_catalog.text COLLATE pg_catalog."C"], ARRAY[NEW."item"::pg_catalog.text COLLATE pg_catalog."C", NEW."tag"::pg_catalog.text COLLATE pg_catalog."C"]] END
-      WHERE '16539'::pg_catalog.regclass IS NOT NULL;
+      WHERE '16485'::pg_catalog.regclass IS NOT NULL;
 ELSE
   INSERT INTO "tablerelay"."log_0" (lane, at, op, keys) SELECT 2, pg_catalog.clock_timestamp(), CASE WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN 0 ELSE 1 END, CASE
         WHEN TG_OP OPERATOR(pg_catalog.=) 'INSERT' THEN ARRAY[ARRAY[NEW."item"::pg_catalog.text COLLATE pg_catalog."C", NEW."tag"::pg_catalog.text COLLATE pg_catalog."C"]]
         WHEN TG_OP OPERATOR(pg_catalog.=) 'DELETE' OR ARRAY[OLD."item"::pg_catalog.text COLLATE pg_catalog."C", OLD."tag"::pg_catalog.text COLLATE pg_catalog."C"] OPERATOR(pg_catalog.=) ARRAY[NEW."item"::pg_catalog.text COLLATE pg_catalog."C", NEW."tag"::pg_catalog.text COLLATE pg_catalog."C"] THEN ARRAY[ARRAY[OLD."item"::pg_catalog.text COLLATE pg_catalog."C", OLD."tag"::pg_catalog.text COLLATE pg_catalog."C"]]
         ELSE ARRAY[ARRAY[OLD."item"::pg_catalog.text COLLATE pg_catalog."C", OLD."tag"::pg_catalog.text COLLATE pg_catalog."C"], ARRAY[NEW."item"::pg_catalog.text COLLATE pg_catalog."C", NEW."tag"::pg_catalog.text COLLATE pg_catalog."C"]] END
-      WHERE '16539'::pg_catalog.regclass IS NOT NULL;
+      WHERE '16485'::pg_catalog.regclass IS NOT NULL;
 END IF;
   ELSIF TG_OP OPERATOR(pg_catalog.=) 'TRUNCATE' THEN
     IF pg_catalog.int8eq(pg_catalog.int8and(pg_catalog.pg_sequence_last_value(E'"tablerelay"."log_active"'::pg_catalog.regclass), 1), 1) THEN
@@ -184,11 +184,11 @@ END IF;
     END IF;
   END IF;
 
-  IF (pg_catalog.pg_identify_object_as_address(1259, '16539', 1)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'item'] AND (pg_catalog.pg_identify_object_as_address(1259, '16539', 2)).object_names OPERATOR(pg_catalog.=) ARRAY[E'public', E'tags', E'tag'] THEN
+  IF "tablerelay"."named_2"('16485'::pg_catalog.regclass, 1, ARRAY[E'public', E'tags', E'item']) AND "tablerelay"."named_2"('16485'::pg_catalog.regclass, 2, ARRAY[E'public', E'tags', E'tag']) THEN
     names := ARRAY[E'item', E'tag'];
   ELSE
     names := ARRAY(
-      SELECT (pg_catalog.pg_identify_object_as_address(1259, TG_RELID, pinned.attnum)).object_names[3]
+      SELECT (pg_catalog.pg_identify_object_as_address('1259'::pg_catalog.oid, TG_RELID, pinned.attnum)).object_names[3]
       FROM pg_catalog.pg_trigger pin, pg_catalog.unnest(pin.tgattr) pinned(attnum)
       WHERE pin.tgrelid OPERATOR(pg_catalog.=) TG_RELID AND pin.tgname OPERATOR(pg_catalog.=) 'tablerelay_2_pin'
       AND pg_catalog.has_column_privilege(TG_RELID, pinned.attnum, 'SELECT') IS NOT NULL);
@@ -216,6 +216,12 @@ END IF;
   END LOOP;
   RETURN NULL;
 END$_$;
+CREATE FUNCTION tablerelay.named_1(relation regclass, attnum integer, address text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN ((pg_identify_object_as_address('1259'::oid, (relation)::oid, attnum)).object_names = address);
+CREATE FUNCTION tablerelay.named_2(relation regclass, attnum integer, address text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN ((pg_identify_object_as_address('1259'::oid, (relation)::oid, attnum)).object_names = address);
 CREATE TABLE public.items (
     id integer NOT NULL,
     name text,
@@ -322,23 +328,23 @@ INSERT INTO public.items VALUES (14, 'item 14', 0.50, 'it''s ☃ it''s ☃ it''s
 INSERT INTO public.items VALUES (0, 'new', NULL, NULL);
 INSERT INTO public.tags VALUES (1, 'a');
 INSERT INTO public.tags VALUES (2, 'c, "d"');
-INSERT INTO tablerelay.buffer_consumers VALUES ('log', 'default -> postgres://localhost:5432/target #fpvacmbd4viqqgsn', '816:816:', 7, 'K5XJ4S7COEQW74WP7SZFSJLB4D', 1799060861766813);
-INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #fpvacmbd4viqqgsn', 7, 'K5XJ4S7COEQW74WP7SZFSJLB4D');
-INSERT INTO tablerelay.buffers VALUES ('log', 1, '793');
-INSERT INTO tablerelay.capture_users VALUES (0, 'default -> postgres://localhost:5432/target #fpvacmbd4viqqgsn');
-INSERT INTO tablerelay.capture_users VALUES (1, 'default -> postgres://localhost:5432/target #fpvacmbd4viqqgsn');
-INSERT INTO tablerelay.capture_users VALUES (2, 'default -> postgres://localhost:5432/target #fpvacmbd4viqqgsn');
+INSERT INTO tablerelay.buffer_consumers VALUES ('log', 'default -> postgres://localhost:5432/target #c7cj3tssags3nvpk', '790:790:', 7, 'VBYDNVMMDAV5SVQ2PMNPMDMH45', 1799096532222739);
+INSERT INTO tablerelay.buffer_tokens OVERRIDING SYSTEM VALUE VALUES ('log', 'default -> postgres://localhost:5432/target #c7cj3tssags3nvpk', 7, 'VBYDNVMMDAV5SVQ2PMNPMDMH45');
+INSERT INTO tablerelay.buffers VALUES ('log', 1, '767');
+INSERT INTO tablerelay.capture_users VALUES (0, 'default -> postgres://localhost:5432/target #c7cj3tssags3nvpk');
+INSERT INTO tablerelay.capture_users VALUES (1, 'default -> postgres://localhost:5432/target #c7cj3tssags3nvpk');
+INSERT INTO tablerelay.capture_users VALUES (2, 'default -> postgres://localhost:5432/target #c7cj3tssags3nvpk');
 INSERT INTO tablerelay.captures OVERRIDING SYSTEM VALUE VALUES (1, 1, 'public.items', '{id}', false);
 INSERT INTO tablerelay.captures OVERRIDING SYSTEM VALUE VALUES (2, 1, 'public.tags', '{item,tag}', false);
-INSERT INTO tablerelay.log_0 VALUES (2, '820', '2027-01-04 11:07:41.864591+00', 1, '{{2,b},{2,"c, \"d\""}}');
-INSERT INTO tablerelay.log_0 VALUES (1, '820', '2027-01-04 11:07:41.894148+00', 1, '{7}');
-INSERT INTO tablerelay.log_1 VALUES (1, '826', '2027-01-04 11:07:42.242786+00', 1, '{3,14}');
-INSERT INTO tablerelay.log_1 VALUES (1, '826', '2027-01-04 11:07:42.243085+00', 1, '{2,100}');
-INSERT INTO tablerelay.log_1 VALUES (1, '826', '2027-01-04 11:07:42.243689+00', 1, '{6,15}');
-INSERT INTO tablerelay.log_1 VALUES (1, '826', '2027-01-04 11:07:42.244297+00', 0, '{0}');
+INSERT INTO tablerelay.log_0 VALUES (2, '794', '2027-01-04 21:02:12.241725+00', 1, '{{2,b},{2,"c, \"d\""}}');
+INSERT INTO tablerelay.log_0 VALUES (1, '794', '2027-01-04 21:02:12.242634+00', 1, '{7}');
+INSERT INTO tablerelay.log_1 VALUES (1, '800', '2027-01-04 21:02:12.30918+00', 1, '{3,14}');
+INSERT INTO tablerelay.log_1 VALUES (1, '800', '2027-01-04 21:02:12.309428+00', 1, '{2,100}');
+INSERT INTO tablerelay.log_1 VALUES (1, '800', '2027-01-04 21:02:12.31011+00', 1, '{6,15}');
+INSERT INTO tablerelay.log_1 VALUES (1, '800', '2027-01-04 21:02:12.310735+00', 0, '{0}');
 SELECT pg_catalog.setval('tablerelay.buffer_tokens_serial_seq', 7, true);
 SELECT pg_catalog.setval('tablerelay.captures_lane_seq', 2, true);
-SELECT pg_catalog.setval('tablerelay.log_active', 3598121724391, true);
+SELECT pg_catalog.setval('tablerelay.log_active', 3598193064601, true);
 ALTER TABLE ONLY public.items
     ADD CONSTRAINT items_name_key UNIQUE (name);
 ALTER TABLE ONLY public.items
@@ -383,3 +389,5 @@ ALTER TABLE public.tags ENABLE ALWAYS TRIGGER tablerelay_2_truncate;
 CREATE TRIGGER tablerelay_2_update AFTER UPDATE ON public.tags REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT EXECUTE FUNCTION tablerelay.capture_2();
 REVOKE ALL ON FUNCTION tablerelay.capture_1() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tablerelay.capture_2() FROM PUBLIC;
+REVOKE ALL ON FUNCTION tablerelay.named_1(relation regclass, attnum integer, address text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tablerelay.named_2(relation regclass, attnum integer, address text[]) FROM PUBLIC;
