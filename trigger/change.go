@@ -44,7 +44,7 @@ type summary struct {
 	Oldest                        int64 // microseconds since 1970
 }
 
-// Changes sums up what changed after since, for those of the lanes that have changes, in one round trip. It misses
+// Changes sums up what changed after since, for those of the lanes that have changes, in one round trip or two. It misses
 // nothing only if each lane's fingerprint is compared too whenever a position with other Alterations is stored.
 func Changes(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) ([]Change, error) {
 	if len(lanes) == 0 {
@@ -68,8 +68,21 @@ func Changes(ctx context.Context, b *queue.Batch, since queue.Position, lanes []
 	return changes, nil
 }
 
+// manyLanes is the number from which probing each lane costs more than a round trip to ask which have entries.
+const manyLanes = 200
+
 func logged(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) (changes []Change, err error) {
-	if since.Snapshot == b.Position.Snapshot {
+	if len(lanes) >= manyLanes {
+		written, err := b.Lanes(ctx, since)
+		if err != nil {
+			return nil, err
+		}
+		lanes = slices.DeleteFunc(slices.Clone(lanes), func(lane int) bool {
+			_, found := slices.BinarySearch(written, lane)
+			return !found
+		})
+	}
+	if len(lanes) == 0 || since.Snapshot == b.Position.Snapshot {
 		return nil, nil
 	}
 	err = b.Query(ctx, func(row []engine.Value) error {

@@ -102,6 +102,7 @@ func (w *watcher) next() (s seen) {
 	if len(changes) > 0 {
 		s.Change = changes[0]
 	}
+	w.requireSameAmongMany(batch, changes)
 	if s.Keys > 0 && !s.Rows {
 		table := w.describe()
 		s.keys = w.read(batch, trigger.Keys(batch, w.since, s.Change, table, false))
@@ -111,6 +112,22 @@ func (w *watcher) next() (s seen) {
 	require.NoError(t, err)
 	require.NoError(t, w.log.Confirm(ctx, w.since, w.since))
 	return s
+}
+
+// requireSameAmongMany asks again among a thousand quiet lanes, which Changes reads in another way.
+func (w *watcher) requireSameAmongMany(batch *queue.Batch, alone []trigger.Change) {
+	w.t.Helper()
+	var lanes []int
+	for quiet := range 1000 {
+		lanes = append(lanes, 1000+quiet)
+	}
+	among, err := trigger.Changes(w.t.Context(), batch, w.since, append(lanes, w.table.Lane))
+	require.NoError(w.t, err)
+	require.Len(w.t, among, len(alone))
+	for i, change := range among {
+		change.Oldest = alone[i].Oldest // of a replaced column, it is the time of asking
+		require.Equal(w.t, alone[i], change)
+	}
 }
 
 func (w *watcher) read(batch *queue.Batch, set *engine.KeySet) (keys []string) {
