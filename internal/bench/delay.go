@@ -105,8 +105,9 @@ func followManyTables(t *trial) {
 	t.sleep(t.window(3)) // the log is still being emptied
 	pids := []int{p.cmd.Process.Pid, t.sourceServer.PID(), t.targetServer.PID()}
 	before := processorTime(pids...)
-	t.sleep(t.window(15))
-	t.record(idleShare, 100*float64(processorTime(pids...)-before)/float64(t.window(15)))
+	idle := t.window(60) // so many tables are looked over only a few times a minute
+	t.sleep(idle)
+	t.record(idleShare, 100*float64(processorTime(pids...)-before)/float64(idle))
 
 	t.interrupt(p)
 	t.requireEqual(source, target)
