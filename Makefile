@@ -5,7 +5,7 @@ BENCHFLAGS ?=
 DURATION ?= 5m
 TORTUREFLAGS ?=
 
-LINT_VERSION := 2.12.2
+LINT_VERSION := 2.16.0
 LINT_HOME := $(CURDIR)/bin/golangci-lint-$(LINT_VERSION)
 LINT := $(LINT_HOME)/bin/golangci-lint
 

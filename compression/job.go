@@ -51,7 +51,7 @@ func (l *layout) nextJob(ctx context.Context, ledger bool) (*job, []record, erro
 	}
 	now := time.Now().UTC()
 	run := record{
-		Report:   Report{Table: l.table.Name, State: Folding, Cutoff: l.cutoffAt(now), Started: now},
+		Table: l.table.Name, State: Folding, Cutoff: l.cutoffAt(now), Started: now,
 		Settings: l.digest(l.table), Columns: signature(l.table),
 	}
 	if ledger {

@@ -202,8 +202,8 @@ func (s Subscriber) DeadLetters(ctx context.Context, after int64, limit int) (le
 		}
 		return tx.Query(ctx, func(row []engine.Value) error {
 			letters = append(letters, DeadLetter{
-				Entry:   Entry{ID: row[0].Int(), Kind: text(row[1]), Payload: row[2].Clone().Bytes(), Enqueued: time.UnixMicro(row[3].Int())},
-				Failure: Failure{Time: time.UnixMicro(row[4].Int()), Error: text(row[5])},
+				ID: row[0].Int(), Kind: text(row[1]), Payload: row[2].Clone().Bytes(), Enqueued: time.UnixMicro(row[3].Int()),
+				Time: time.UnixMicro(row[4].Int()), Error: text(row[5]),
 			})
 			return nil
 		}, s.fill(`

@@ -311,9 +311,8 @@ func (k *tracker) refuse(ctx context.Context, st *state, failures map[engine.Nam
 		k.logger.Error("a table could not be loaded; the others go on", "error", failure)
 		k.setBack(table)
 		k.refusals.Store(table, failure)
-		var named *TableError
 		cause := failure
-		if errors.As(failure, &named) {
+		if named, ok := errors.AsType[*TableError](failure); ok {
 			cause = named.Err
 		}
 		records := st.where(func(r *record) bool { return r.Source.Name == table && r.active() && r.filling() })

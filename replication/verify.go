@@ -173,7 +173,7 @@ func (t *Target) verifiable(ctx context.Context, s *store, st *state, patterns [
 	for _, name := range c.names {
 		recorded := c.underWay[name] != nil || slices.ContainsFunc(st.own, func(r *record) bool { return r.Source.Name == name })
 		if !recorded && (len(st.own) == 0 || len(patterns) > 0 || len(t.config.Tables) > 0) {
-			records = append(records, &record{mapping: mapping{Source: &engine.Table{Name: name}}, Chosen: name})
+			records = append(records, &record{Source: &engine.Table{Name: name}, Chosen: name})
 		}
 	}
 	if c.missing == nil && slices.ContainsFunc(records, func(r *record) bool { return r.Design == nil }) {

@@ -3,6 +3,7 @@ package postgres
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -72,11 +73,9 @@ func parseShape(declared string) shape {
 		return shape{oid: pgtype.BPCharOID, limited: true, size: 1}
 	}
 	for _, known := range knownTypes {
-		for _, alias := range known.names {
-			if alias == name {
-				s.oid = known.oid
-				return s
-			}
+		if slices.Contains(known.names, name) {
+			s.oid = known.oid
+			return s
 		}
 	}
 	return shape{}

@@ -66,8 +66,7 @@ func serverFaultMayPass(err *pgconn.PgError) bool {
 
 // sqlState is the server's code for err, or empty.
 func sqlState(err error) string {
-	var server *pgconn.PgError
-	if errors.As(err, &server) {
+	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return server.Code
 	}
 	return ""

@@ -38,7 +38,7 @@ func (t *transaction) lookup(ctx context.Context, table engine.Name, key engine.
 	var candidates []candidate
 	err := t.Query(ctx, func(row []engine.Value) error {
 		if row[4].Int() == 0 {
-			c := candidate{lookup: lookup{key: key, indexed: true, collations: map[string]string{}}, unique: row[1].Bool()}
+			c := candidate{key: key, indexed: true, collations: map[string]string{}, unique: row[1].Bool()}
 			if !row[0].IsNull() {
 				c.hint = "INDEXED BY " + sqltext.Ident(text(row[0]))
 			}

@@ -137,7 +137,7 @@ func (t Table) with(over Table) Table {
 
 func (t Table) config(dialect engine.Dialect, open OpenStore) (c replication.TableConfig, err error) {
 	c = replication.TableConfig{
-		Rules:    replication.Rules{Only: t.Only, Drop: t.Drop, Schema: t.Schema, Table: t.Rename, Key: t.Key, Origin: (*engine.Share)(t.Origin)},
+		Only: t.Only, Drop: t.Drop, Schema: t.Schema, Table: t.Rename, Key: t.Key, Origin: (*engine.Share)(t.Origin),
 		Priority: valueOf(t.Priority), Workers: int(t.Workers), ChunkRows: int64(t.ChunkRows), Delimitations: conditions(t.Delimitations),
 	}
 	for _, column := range t.Columns {

@@ -60,10 +60,10 @@ func TestPriorityOrder(t *testing.T) {
 	var order []string
 	r.config.PerTable, r.config.Limits.Workers = replication.PerTable{}, 1
 	for table, priority := range map[string]int{"f": -1 << 30, "b": -1, "big": 0, "e": 0, "a": 5, "d": 6, "c": 1 << 30} {
-		r.config.PerTable[table] = replication.TableConfig{Priority: priority, Rules: replication.Rules{Convert: func(*replication.Row) error {
+		r.config.PerTable[table] = replication.TableConfig{Priority: priority, Convert: func(*replication.Row) error {
 			order = slices.Compact(append(order, table))
 			return nil
-		}}}
+		}}
 	}
 	// The tables arrive in the worst order.
 	coordinator, all := r.coordinator(), int64(len(want))

@@ -36,7 +36,7 @@ func Example() {
 	check(err)
 	check(r.Load(ctx))
 	stop()
-	<-stopped
+	check(<-stopped)
 
 	statuses, err := r.Status(ctx)
 	check(err)
