@@ -46,6 +46,7 @@ type summary struct {
 
 // Changes sums up what changed after since, for those of the lanes that have changes, in one round trip or two. It misses
 // nothing only if each lane's fingerprint is compared too whenever a position with other Alterations is stored.
+// A lane that is no longer captured may be left out: Inspect shows that.
 func Changes(ctx context.Context, b *queue.Batch, since queue.Position, lanes []int) ([]Change, error) {
 	if len(lanes) == 0 {
 		return nil, nil
