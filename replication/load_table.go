@@ -318,16 +318,27 @@ func (t *tableLoad) startAgain(ctx context.Context, why string, change func(*edi
 	return fmt.Errorf("%w: %s", errAgain, why)
 }
 
+// fail stores that the table has failed. The result is errAgain if its record has moved on, since the cause may then be
+// no more than a retry meeting the work of a commit that only seemed to fail. So the cause stands alone only once the
+// target has answered.
 func (t *tableLoad) fail(ctx context.Context, cause error) error {
 	// Without a log, only a new scan can show that the source has mended the row.
 	rescan := isRowError(cause) && t.rec.Load.Cluster != "" && !t.rec.captured()
-	err := t.save(ctx, engine.Write, nil, func(e *edit, r *record) error {
-		if rescan {
-			r.reload(&e.head, "its portions held a row that the target refused")
-		}
-		r.fail(&e.head, cause)
-		return nil
-	})
+	store := func() error {
+		return t.save(ctx, engine.Write, nil, func(e *edit, r *record) error {
+			if rescan {
+				r.reload(&e.head, "its portions held a row that the target refused")
+			}
+			r.fail(&e.head, cause)
+			return nil
+		})
+	}
+	var err error
+	if engine.IsPassing(cause) { // it has used up the patience
+		err = store()
+	} else if err = t.patiently(ctx, store); err != nil {
+		cause = errors.Join(cause, err)
+	}
 	if errors.Is(err, errAgain) {
 		return err
 	}

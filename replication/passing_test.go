@@ -132,6 +132,33 @@ func TestCommitThatOnlySeemsToFailLeavesNoStage(t *testing.T) {
 	}
 }
 
+func TestSecondOutageAfterACommitThatOnlySeemedToFail(t *testing.T) {
+	t.Parallel()
+	dbtest.Each(t, func(t *testing.T, target *dbtest.DB) {
+		source := dbtest.SQLite(t)
+		makeOrders(t, source, 10)
+		for n, struck := int64(1), true; struck; n++ {
+			for later := 1; later <= 3; later++ {
+				var commits atomic.Int64
+				second := enginetest.FailNth(enginetest.OpBeginWrite, later, errOutage)
+				sink := enginetest.Inject(target.Engine, enginetest.Hooks{After: func(ctx context.Context, call enginetest.Call) error {
+					switch {
+					case commits.Load() >= n:
+						return second(ctx, call)
+					case call.Op == enginetest.OpCommit && commits.Add(1) == n:
+						return errOutage
+					}
+					return nil
+				}})
+				require.NoError(t, newReplicator(t, source.Engine, sink, replication.Config{}).Load(bounded(t)), "commit %d, transaction %d after it", n, later)
+				dbtest.RequireEqual(t, source, target, "orders")
+				target.Exec(t, `DROP TABLE orders`)
+				struck = commits.Load() >= n
+			}
+		}
+	})
+}
+
 func TestMigrationIsFoundToExplainAnErrorAfterAnOutage(t *testing.T) {
 	t.Parallel()
 	for _, when := range []string{"examined", "read"} {
