@@ -2,7 +2,10 @@ package postgres
 
 import (
 	"fmt"
+	"math"
 	"math/big"
+	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -21,14 +24,43 @@ func FuzzEncodeNumeric(f *testing.F) {
 		if !ok || len(text) > 1000 {
 			return
 		}
-		var n pgtype.Numeric
-		require.NoError(t, pgtype.NewMap().Scan(pgtype.NumericOID, pgtype.BinaryFormatCode, d.appendBinary(nil), &n))
-		decoded, err := n.Value()
-		require.NoError(t, err)
 		want, _ := new(big.Rat).SetString(text)
-		got, _ := new(big.Rat).SetString(decoded.(string))
-		require.Zero(t, want.Cmp(got))
+		require.Equal(t, want.String(), decodeNumeric(t, d.appendBinary(nil)).String())
 	})
+}
+
+func decodeNumeric(t *testing.T, encoded []byte) *big.Rat {
+	var n pgtype.Numeric
+	require.NoError(t, pgtype.NewMap().Scan(pgtype.NumericOID, pgtype.BinaryFormatCode, encoded, &n))
+	text, err := n.Value()
+	require.NoError(t, err)
+	number, _ := new(big.Rat).SetString(text.(string))
+	return number
+}
+
+func TestFloatIsTheNumericOfItsShortestDecimal(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	fitted := 0
+	for range 20_000 {
+		c := codec{shape: shape{oid: pgtype.NumericOID, limited: true, size: 1 + random.IntN(18), scale: random.IntN(20) - 2}}
+		// Each has about the type's digits, or is a neighbour of such a number.
+		most := int64(math.Pow10(min(18, c.size+random.IntN(2))))
+		digits := []int64{random.Int64N(most), most - 1, most}[random.IntN(3)] * int64(1-2*random.IntN(2))
+		f, err := strconv.ParseFloat(fmt.Sprintf("%de%d", digits, -c.scale-random.IntN(2)), 64)
+		require.NoError(t, err)
+		f = math.Nextafter(f, []float64{f, f, math.Inf(1), math.Inf(-1)}[random.IntN(4)])
+
+		text := strconv.FormatFloat(f, 'f', -1, 64)
+		_, wanted := c.encode(nil, engine.TextValue(text))
+		encoded, fits := c.encode(nil, engine.FloatValue(f))
+		require.Equal(t, wanted, fits, "%s as %s", text, c.shape)
+		if fits {
+			fitted++
+			want, _ := new(big.Rat).SetString(text)
+			require.Equal(t, want.String(), decodeNumeric(t, encoded).String(), "%s as %s", text, c.shape)
+		}
+	}
+	require.Greater(t, fitted, 2_000)
 }
 
 func FuzzEncodeMoment(f *testing.F) {
@@ -36,7 +68,8 @@ func FuzzEncodeMoment(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		m, ok := parseMoment([]byte(text))
+		var m moment
+		ok := m.parse([]byte(text))
 		if want, err := time.Parse(time.RFC3339Nano, text); ok && err == nil {
 			const millenniumUnixDay = 10957
 			require.Equal(t, want.UnixMicro(), (m.day+millenniumUnixDay)*dayMicros+m.micros-m.offset)
@@ -66,7 +99,8 @@ func TestDatesAreCountedAsTheCalendarDoes(t *testing.T) {
 			year, era = 1-year, " BC"
 		}
 		text := fmt.Sprintf("%04d%s%s", year, date.Format("-01-02"), era)
-		if m, ok := parseMoment([]byte(text)); !ok || m.day != day {
+		var m moment
+		if ok := m.parse([]byte(text)); !ok || m.day != day {
 			t.Fatalf("%s is day %d, not %d (read: %t)", text, day, m.day, ok)
 		}
 	}

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"math"
@@ -71,117 +70,6 @@ func appendShortest(buf []byte, f float64) []byte {
 		return append(buf, "-Infinity"...)
 	}
 	return strconv.AppendFloat(buf, f, 'f', -1, 64)
-}
-
-// decimal is a number in plain notation.
-type decimal struct {
-	negative        bool
-	whole, fraction []byte // whole is empty for a number below one
-}
-
-// parseDecimal takes only what a number prints as, so that "007" and "+7" stay text.
-func parseDecimal(text []byte) (d decimal, ok bool) {
-	text, d.negative = bytes.CutPrefix(text, []byte("-"))
-	var point bool
-	d.whole, d.fraction, point = bytes.Cut(text, []byte("."))
-	if !onlyDigits(d.whole) || point && !onlyDigits(d.fraction) || d.whole[0] == '0' && len(d.whole) > 1 {
-		return d, false
-	}
-	if d.whole[0] == '0' {
-		d.whole = nil
-	}
-	return d, true
-}
-
-func (d decimal) significant() []byte { return bytes.TrimRight(d.fraction, "0") }
-
-func onlyDigits(text []byte) bool {
-	for _, b := range text {
-		if b < '0' || b > '9' {
-			return false
-		}
-	}
-	return len(text) > 0
-}
-
-// The sign field and the limits of numeric's binary form.
-const (
-	numericNegative         = 0x4000
-	numericNaN              = 0xC000
-	numericInfinity         = 0xD000
-	numericNegativeInfinity = 0xF000
-	numericWholeDigits      = 131072
-	numericFractionDigits   = 16383
-)
-
-func (c *codec) appendNumeric(buf []byte, v engine.Value) ([]byte, bool) {
-	switch class := v.Class(); {
-	case class == engine.Blob, class == engine.Text && c.typeless:
-		return buf, false
-	case class == engine.Bool:
-		v = engine.IntValue(v.Int())
-	}
-	text := c.spell(v)
-	d, ok := parseDecimal(text)
-	if !ok {
-		switch string(text) {
-		case "NaN":
-			return appendNumericHeader(buf, 0, 0, numericNaN, 0), true
-		case "Infinity":
-			return appendNumericHeader(buf, 0, 0, numericInfinity, 0), !c.limited
-		case "-Infinity":
-			return appendNumericHeader(buf, 0, 0, numericNegativeInfinity, 0), !c.limited
-		}
-		return buf, false
-	}
-	if len(d.whole) > numericWholeDigits || len(d.fraction) > numericFractionDigits || c.limited && !d.fits(c.shape) {
-		return buf, false
-	}
-	if c.oneSpelling && c.limited && v.Class() == engine.Text && len(d.fraction) != max(c.scale, 0) {
-		return buf, false
-	}
-	return d.appendBinary(buf), true
-}
-
-// fits allows for a scale that is negative, or greater than the precision.
-func (d decimal) fits(s shape) bool {
-	fraction := d.significant()
-	highest, lowest := len(d.whole), len(fraction) // places before and after the point that are in use
-	switch {
-	case highest == 0 && lowest == 0:
-		return true
-	case highest == 0:
-		highest = len(bytes.TrimLeft(fraction, "0")) - len(fraction)
-	case lowest == 0:
-		lowest = len(bytes.TrimRight(d.whole, "0")) - len(d.whole)
-	}
-	return lowest <= s.scale && highest <= s.size-s.scale
-}
-
-// appendBinary writes digits in base 10,000, grouped outwards from the point. The server strips zero groups.
-func (d decimal) appendBinary(buf []byte) []byte {
-	wholeGroups, sign := (len(d.whole)+3)/4, 0
-	if d.negative {
-		sign = numericNegative
-	}
-	buf = appendNumericHeader(buf, wholeGroups+(len(d.fraction)+3)/4, wholeGroups-1, sign, len(d.fraction))
-	group, filled := uint16(0), 4*wholeGroups-len(d.whole)
-	for _, digits := range [...][]byte{d.whole, d.fraction, []byte("000")} {
-		for _, digit := range digits {
-			group = 10*group + uint16(digit-'0')
-			if filled++; filled == 4 {
-				buf, group, filled = binary.BigEndian.AppendUint16(buf, group), 0, 0
-			}
-		}
-	}
-	return buf
-}
-
-func appendNumericHeader(buf []byte, groups, weight, sign, scale int) []byte {
-	for _, field := range [...]int{groups, weight, sign, scale} {
-		buf = binary.BigEndian.AppendUint16(buf, uint16(field))
-	}
-	return buf
 }
 
 func (c *codec) appendBool(buf []byte, v engine.Value) ([]byte, bool) {

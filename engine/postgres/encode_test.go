@@ -28,6 +28,8 @@ func TestEncodeStoresExactlyOrRefuses(t *testing.T) {
 		{"float8", []any{1<<53 + 1, misfit, 5e-324, "5e-324", "NaN", "NaN", math.Inf(-1), "-Infinity", "1.50", "1.5", "0.10000000000000000001", misfit}},
 		{"numeric", []any{0.1, "0.1", "-12345.678900", "-12345.678900", "0.00001", "0.00001", 0, "0", 100000000, "100000000", "NaN", "NaN", math.Inf(1), "Infinity", "1e3", misfit}},
 		{"numeric(4,2)", []any{99.99, "99.99", 100, misfit, 0.125, misfit, "1.500", "1.50", math.Inf(1), misfit}},
+		{"numeric(15,5)", []any{-9999999999.99999, "-9999999999.99999", 1e10, misfit, 1e-5, "0.00001", 1e4, "10000.00000", math.Copysign(0, -1), "0.00000", math.Nextafter(0.3, 1), misfit, math.NaN(), "NaN"}},
+		{"numeric(15)", []any{999999999999999.0, "999999999999999", 0.5, misfit}},
 		{"boolean", []any{1, "true", false, "false", 2, misfit, "yes", misfit}},
 		{"varchar(3)", []any{"äöü", "äöü", "ab  ", misfit, 123, "123", "", ""}},
 		{"text", []any{"\\.\t\\N\r\n", "\\.\t\\N\r\n", "a\x00", misfit, "\xff", misfit, []byte("a"), misfit}},

@@ -34,14 +34,15 @@ type moment struct {
 	unusual bool
 }
 
-func parseMoment(text []byte) (m moment, ok bool) {
+// parse fills a zero moment.
+func (m *moment) parse(text []byte) (ok bool) {
 	text, beforeChrist := bytes.CutSuffix(text, []byte(" BC"))
 	if m.hasDate = len(text) > 2 && text[2] != ':'; m.hasDate {
 		if m.day, text, ok = cutDate(text, beforeChrist); !ok || len(text) == 0 {
-			return m, ok
+			return ok
 		}
 		if m.unusual = text[0] == 'T'; !m.unusual && text[0] != ' ' {
-			return m, false
+			return false
 		}
 		text = text[1:]
 	}
@@ -50,7 +51,7 @@ func parseMoment(text []byte) (m moment, ok bool) {
 		ok = m.readZone(text)
 	}
 	inDay := m.micros < dayMicros || m.micros == dayMicros && !m.hasDate
-	return m, ok && inDay && (m.hasDate || !beforeChrist)
+	return ok && inDay && (m.hasDate || !beforeChrist)
 }
 
 // cutNumber reads up to nine digits, and returns their value and their count.
@@ -141,11 +142,11 @@ func (c *codec) appendMoment(buf []byte, v engine.Value) ([]byte, bool) {
 	if v.Class() != engine.Text {
 		return buf, false
 	}
-	m, ok := parseMoment(v.Bytes())
-	if !ok {
+	var m moment
+	if !m.parse(v.Bytes()) {
 		return c.appendInfinity(buf, v.Bytes())
 	}
-	ok = m.hasZone == (c.oid == pgtype.TimestamptzOID) && m.hasDate == (c.oid != pgtype.TimeOID) &&
+	ok := m.hasZone == (c.oid == pgtype.TimestamptzOID) && m.hasDate == (c.oid != pgtype.TimeOID) &&
 		m.digits <= c.secondDigits() && m.day >= earliestDay
 	if c.oneSpelling && (m.unusual || m.hasTime == (c.oid == pgtype.DateOID)) {
 		return buf, false
