@@ -12,10 +12,11 @@ LINT := $(LINT_HOME)/bin/golangci-lint
 # The race detector skips SQLite's translated C, which keeps its data outside Go's heap and would run ten times slower.
 # The driver around it must not be skipped: the linker may take its copy of generic code, such as sync.Map's, for all.
 # Tests, linters and the programs that tests build all use these flags, so that each package compiles once.
+# The command's profile would compile them all again.
 UNCHECKED := $(foreach package,sqlite/lib libc memory,'-gcflags=modernc.org/$(package)=-race=false -d=checkptr=0')
-RACE := GORACE=atexit_sleep_ms=0 GOFLAGS="$$GOFLAGS -race $(UNCHECKED)"
+RACE := GORACE=atexit_sleep_ms=0 GOFLAGS="$$GOFLAGS -race -pgo=off $(UNCHECKED)"
 
-.PHONY: test lint cross torture bench programs
+.PHONY: test lint cross torture bench profile programs
 
 # Nothing is taken from the cache of results, which does not know the server's version.
 test: programs
@@ -44,6 +45,16 @@ cross:
 bench:
 	@.ci/install-programs postgres
 	go run ./internal/bench $(BENCHFLAGS)
+
+# The rows are those in which our own code is the bound, and none of the main table's. Naming the program, and
+# trimming it, keep the builder's folders out of the profile.
+PROFILED := go-rule,uuid-key-to-sqlite,text-key-sqlite,mixed-pg-sqlite,mixed-sqlite-pg,mixed-sqlite-sqlite,verify-pg-sqlite,verify-sqlite-pg
+profile:
+	@.ci/install-programs postgres
+	rm -rf bin/profiles && mkdir -p bin/profiles
+	go build -trimpath -o bin/bench ./internal/bench
+	bin/bench -only $(PROFILED) -peers none -runs 1 -cpuprofile bin/profiles
+	go tool pprof -proto -output cmd/tablerelay/default.pgo bin/bench bin/profiles/*.pprof
 
 programs:
 	@.ci/install-programs postgres pgbouncer chromium
