@@ -37,6 +37,14 @@ func TestSomeRowsRun(t *testing.T) {
 	assert.NotEmpty(t, profile)
 }
 
+func TestFloorLoadsEveryPart(t *testing.T) {
+	o := tiny(t, "load-from-sqlite")
+	o.peers, o.scale = "the least load", 0.05
+	var out, log strings.Builder
+	assert.NoError(t, run(t.Context(), o, &out, &log), log.String())
+	assert.Regexp(t, `\| the least load \| [\d.]+ s \|`, out.String())
+}
+
 func TestChecksCatchAWrongCopy(t *testing.T) {
 	const swap = `UPDATE orders SET customer_id = (SELECT customer_id FROM orders o WHERE o.id = 3 - orders.id) WHERE id <= 2`
 	harms := []struct {

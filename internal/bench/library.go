@@ -50,6 +50,8 @@ func (j job) run(ctx context.Context) int {
 			row.Set("status", engine.TextValue(bytes.ToUpper(row.Get("status").Bytes())))
 			return nil
 		}})
+	case "floor-load":
+		j.floorLoad(ctx)
 	case "enqueue":
 		j.enqueue(ctx)
 	case "drain":

@@ -32,6 +32,7 @@ func mainRows() []row {
 		{name: "load-from-sqlite", work: "Load 2M orders, SQLite to PostgreSQL", ours: load(file, pg), peers: []peer{
 			{"pgloader", loadWith("pgloader", pgloader, file, pg), 5, 0},
 			{"`sqlite3 -csv | psql`", loadWith("sqlite3", csvPipe, file, pg), 1.3, 2},
+			{"the least load", floorLoad(file), 0, 0},
 		}},
 		{name: "load-to-sqlite", work: "Load 2M orders, PostgreSQL to SQLite", ours: load(medium, lite), peers: []peer{
 			{"`psql | sqlite3 .import`", loadWith("sqlite3", importPipe, medium, lite), 1.1, 1.5},
