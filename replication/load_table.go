@@ -318,9 +318,8 @@ func (t *tableLoad) startAgain(ctx context.Context, why string, change func(*edi
 	return fmt.Errorf("%w: %s", errAgain, why)
 }
 
-// fail stores that the table has failed. The result is errAgain if its record has moved on, since the cause may then be
-// no more than a retry meeting the work of a commit that only seemed to fail. So the cause stands alone only once the
-// target has answered.
+// fail stores that the table has failed, or returns errAgain if its record has moved on. It waits for that answer,
+// since the cause may be no more than a retry meeting the work of a commit that only seemed to fail.
 func (t *tableLoad) fail(ctx context.Context, cause error) error {
 	// Without a log, only a new scan can show that the source has mended the row.
 	rescan := isRowError(cause) && t.rec.Load.Cluster != "" && !t.rec.captured()
@@ -337,7 +336,7 @@ func (t *tableLoad) fail(ctx context.Context, cause error) error {
 	if engine.IsPassing(cause) { // it has used up the patience
 		err = store()
 	} else if err = t.patiently(ctx, store); err != nil {
-		cause = errors.Join(cause, err)
+		cause = fmt.Errorf("%w; storing this failure: %w", cause, err)
 	}
 	if errors.Is(err, errAgain) {
 		return err

@@ -17,16 +17,17 @@ import (
 )
 
 const (
-	// These are about the size of our chunks, and the number of our workers.
+	// These are about as in our own load.
 	floorPartRows = 90_000
 	floorWorkers  = 4
+	floorCache    = "?_pragma=cache_size(-256)"
 
 	// The unary plus spares the driver its parsing of dates.
 	floorRead = `SELECT +id, +customer_id, +status, +amount, +ratio, +placed_at, +ship_on, +ref, +paid, +note FROM orders WHERE `
 )
 
-// floorLoad shows the least that a load from SQLite to PostgreSQL costs through our drivers. It reads each row and
-// throws it away, and the target gets bytes that were checked and encoded beforehand.
+// floorLoad shows about the least that a load from SQLite to PostgreSQL costs through our drivers. It reads each row
+// and throws it away, and the target gets bytes that were checked and encoded beforehand.
 func floorLoad(f fixture) contest {
 	return func(t *trial) {
 		source, target := t.source(f), t.emptyTarget(pg)
@@ -53,7 +54,7 @@ func floorPart(part int) string {
 }
 
 func (j job) floorLoad(ctx context.Context) {
-	source, target := must(sql.Open("sqlite", j.Source)), must(pgxpool.New(ctx, j.Target))
+	source, target := must(sql.Open("sqlite", j.Source+floorCache)), must(pgxpool.New(ctx, j.Target))
 	must(target.Exec(ctx, "CREATE TABLE orders (id bigint NOT NULL, "+plainColumns+")"))
 	var workers errgroup.Group
 	workers.SetLimit(floorWorkers)
